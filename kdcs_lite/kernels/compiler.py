@@ -1,0 +1,31 @@
+"""How kernels are compiled: without the GIL, and cached on disk where that is possible."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+
+# Reordered sums and fused multiply-adds are allowed; NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "nsz"},
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls. It checks no bounds: its caller must."""
+    try:
+        return njit(nogil=True, cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Numba found no writable folder for its cache.
+        return njit(nogil=True, **_OPTIONS)(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a small subroutine into its callers, so that its vectors stay in registers."""
+    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

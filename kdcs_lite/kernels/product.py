@@ -1,0 +1,105 @@
+"""The matrix product that convolutions and dense layers share, a register tile at a time."""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .compiler import subroutine
+from .vector import (
+    CONTRACT,
+    REGISTERS,
+    Pointer,
+    Vector,
+    emit_broadcast,
+    emit_load,
+    emit_store,
+    lanes,
+)
+
+# Two vectors of sums for each row, two of B and one of A must fit in the registers.
+TILE_ROWS = 8 if REGISTERS == 32 else 6
+
+
+def _register_tile(rows: int, vectors: int) -> Any:
+    """An intrinsic for `product` on `rows` rows and `vectors` vectors of columns, unrolled."""
+
+    def typer(_: Any, c: Any, a: Any, b: Any, strides: Any, depth: Any, add: Any) -> Any:
+        vector = Vector(c.dtype)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            c, a, b, strides, depth, add = args
+            c_row, a_row, a_step, b_row = cgutils.unpack_tuple(builder, strides)
+
+            def at(pointer: Any, count: Any, stride: Any, column: int = 0) -> Any:
+                row = builder.gep(pointer, [builder.mul(count, stride)])
+                return builder.gep(row, [cgutils.intp_t(column * vector.lanes)])
+
+            cells = [(i, j) for i in range(rows) for j in range(vectors)]
+            places = {(i, j): at(c, cgutils.intp_t(i), c_row, j) for i, j in cells}
+            sums = {cell: cgutils.alloca_once_value(builder, vector.llvm()(None)) for cell in cells}
+            with builder.if_then(add):
+                for cell in cells:
+                    builder.store(emit_load(builder, vector, places[cell]), sums[cell])
+            with cgutils.for_range(builder, depth) as loop:
+                k = loop.index
+                b_k = [emit_load(builder, vector, at(b, k, b_row, j)) for j in range(vectors)]
+                for i in range(rows):
+                    a_ik = builder.load(at(at(a, k, a_step), cgutils.intp_t(i), a_row))
+                    a_ik = emit_broadcast(builder, vector, a_ik)
+                    for j in range(vectors):
+                        term = builder.fmul(a_ik, b_k[j], flags=CONTRACT)
+                        updated = builder.fadd(builder.load(sums[i, j]), term, flags=CONTRACT)
+                        builder.store(updated, sums[i, j])
+            for cell in cells:
+                emit_store(builder, places[cell], builder.load(sums[cell]))
+
+        return types.void(c, a, b, types.UniTuple(types.intp, 4), types.intp, types.boolean), emit
+
+    return intrinsic(typer)
+
+
+_tall_2, _tall_1 = _register_tile(TILE_ROWS, 2), _register_tile(TILE_ROWS, 1)
+_four_2, _four_1 = _register_tile(4, 2), _register_tile(4, 1)
+_row_2, _row_1 = _register_tile(1, 2), _register_tile(1, 1)
+
+
+@subroutine
+def product(
+    c: Pointer,
+    a: Pointer,
+    b: Pointer,
+    strides: tuple[int, int, int, int],
+    shape: tuple[int, int, int],
+    add: bool,
+) -> None:
+    """C = A B, or C += A B if `add`, for shape = (rows, depth, columns in whole vectors).
+
+    strides = (c_row, a_row, a_step, b_row), and A[i, k] = a[i a_row + k a_step].
+    """
+    rows, depth, columns = shape
+    c_row, a_row, _, _ = strides
+    for j in range(0, columns, 2 * lanes(c)):
+        two = columns - j > lanes(c)
+        i = 0
+        while i < rows:
+            c_ij, a_i, b_j = c + (i * c_row + j), a + i * a_row, b + j
+            if rows - i == TILE_ROWS or rows - i >= TILE_ROWS + 4:  # 8 is 4 + 4, not 6 + 1 + 1
+                if two:
+                    _tall_2(c_ij, a_i, b_j, strides, depth, add)
+                else:
+                    _tall_1(c_ij, a_i, b_j, strides, depth, add)
+                i += TILE_ROWS
+            elif rows - i >= 4:
+                if two:
+                    _four_2(c_ij, a_i, b_j, strides, depth, add)
+                else:
+                    _four_1(c_ij, a_i, b_j, strides, depth, add)
+                i += 4
+            else:
+                if two:
+                    _row_2(c_ij, a_i, b_j, strides, depth, add)
+                else:
+                    _row_1(c_ij, a_i, b_j, strides, depth, add)
+                i += 1

@@ -1,0 +1,120 @@
+"""The library's one thread pool. Kernels release the GIL, so plain threads run them at once.
+
+Numba's own `parallel=True` can abort after a fork or under concurrent calls; this pool cannot.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from ..errors import InputError
+
+MAX_THREADS = 1024
+_chosen_count: int | None = None
+
+
+def set_threads(count: int | None) -> None:
+    """Use `count` threads. None restores the default: KDCS_THREADS, or every allowed core."""
+    global _chosen_count
+    if count is not None and not 1 <= count <= MAX_THREADS:
+        raise InputError(f"the thread count must be from 1 to {MAX_THREADS}, not {count}")
+    _chosen_count = count
+
+
+def thread_count() -> int:
+    """The number of threads that kernels use. Results never depend on it."""
+    if _chosen_count is None:
+        text = os.environ.get("KDCS_THREADS") or str(_allowed_cores())
+        if not text.isdecimal():
+            raise InputError(f"KDCS_THREADS must be a whole number, not {text!r}")
+        set_threads(int(text))
+    return _chosen_count or 1
+
+
+def _allowed_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Task:
+    """A job that runs once, on whichever thread reaches it first."""
+
+    def __init__(self, job: Callable[[], Any]) -> None:
+        self.waiting = [job]
+        self.error: BaseException | None = None
+        self.running = threading.Lock()
+        self.running.acquire()
+
+    def attempt(self) -> None:
+        try:
+            job = self.waiting.pop()
+        except IndexError:
+            return
+        try:
+            job()
+        except BaseException as error:
+            self.error = error
+        finally:
+            del job  # A worker must not keep the job's arrays alive.
+            self.running.release()
+
+
+def _start_empty_pool() -> None:
+    global _queue, _workers
+    _queue, _workers = SimpleQueue(), []
+
+
+_queue: SimpleQueue[_Task]
+_workers: list[threading.Thread]
+_start_empty_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_empty_pool)
+
+
+def _work(queue: SimpleQueue[_Task]) -> None:
+    while True:
+        queue.get().attempt()
+
+
+def run_together(jobs: Sequence[Callable[[], Any]]) -> None:
+    """Run at most `thread_count()` jobs at once. The caller takes any that no worker has begun."""
+    if len(jobs) == 1:
+        jobs[0]()
+        return
+    while len(_workers) < len(jobs) - 1:
+        _workers.append(threading.Thread(target=_work, args=(_queue,), daemon=True))
+        _workers[-1].start()
+    tasks = [_Task(job) for job in jobs]
+    for task in tasks[1:]:
+        _queue.put(task)
+    for task in tasks:
+        task.attempt()
+    for task in tasks:
+        task.running.acquire()
+    for task in tasks:
+        if task.error is not None:
+            raise task.error
+
+
+def parallel_for(function: Callable[..., Any], count: int, *args: Any, grain: int = 1) -> None:
+    """Call `function(start, stop, *args)` over range(count), in parts of at least `grain` items."""
+    parts = max(1, min(thread_count(), count // max(grain, 1)))
+    edges = [count * part // parts for part in range(parts + 1)]
+    run_together([functools.partial(function, *edges[i : i + 2], *args) for i in range(parts)])
+
+
+@functools.cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def blas_threads(count: int) -> Iterator[None]:
+    """Limit BLAS. Between kernels use 1: its idle threads spin and would take their cores."""
+    with _blas().limit(limits=count):
+        yield
