@@ -13,7 +13,7 @@ from .threads import run_together, thread_count
 from .winograd import work_size
 
 MOST_THIN_CHANNELS = 2  # the stack's ends run as direct convolutions up to this many channels
-GROUP_PIXELS = 2048  # images are grouped up to this size, to share each filter transform
+GROUP_PIXELS = 4096  # images are grouped up to this size, to share each filter transform
 
 Arrays = Sequence[np.ndarray]
 

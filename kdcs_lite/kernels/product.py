@@ -74,7 +74,7 @@ def product(
     shape: tuple[int, int, int],
     add: bool,
 ) -> None:
-    """C = A B, or C += A B if `add`, for shape = (rows, depth, columns in whole vectors).
+    """C = A B, or C += A B if `add`; shape = (rows, depth, columns), rounding columns up to vectors.
 
     strides = (c_row, a_row, a_step, b_row), and A[i, k] = a[i a_row + k a_step].
     """

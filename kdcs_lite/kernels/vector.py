@@ -126,6 +126,39 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def butterflies(_: Any, vector: Any, first: Any) -> Any:
+    """(a, b) → (a + b, a − b) between lanes 1, 2, 4... apart, leaving out 1 unless `first`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[0]
+        for level in range(vector.lanes.bit_length() - 1):
+            gap = 1 << level
+            partner = emit_shuffle(builder, value, [i ^ gap for i in range(vector.lanes)])
+            signs = vector.llvm()([-1.0 if i & gap else 1.0 for i in range(vector.lanes)])
+            mixed = builder.fadd(builder.fmul(value, signs, flags=CONTRACT), partner, flags=CONTRACT)
+            value = mixed if level else builder.select(args[1], mixed, value)
+        return value
+
+    return vector(vector, types.boolean), emit
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any) -> Any:
+    """Start fetching a cache line. Any address is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        int32, byte_pointer = ir.IntType(32), cgutils.voidptr_t
+        kind = ir.FunctionType(ir.VoidType(), [byte_pointer, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        to_read, into_level_2, as_data = int32(0), int32(2), int32(1)
+        builder.call(
+            function, [builder.bitcast(args[0], byte_pointer), to_read, into_level_2, as_data]
+        )
+
+    return types.void(pointer), emit
+
+
+@intrinsic
 def claim(_: Any, counter: Any) -> Any:
     """Atomically return `counter[0]` and add one to it: how threads share out a kernel's work."""
 

@@ -9,7 +9,7 @@ down the columns into a small buffer and then along the rows.
 
 from .compiler import inlined, subroutine
 from .product import product
-from .vector import Lanes, Pointer, at_least, lanes, load, store, where_positive
+from .vector import Lanes, Pointer, at_least, lanes, load, prefetch, store, where_positive
 
 BLOCK = 16  # tiles transformed together
 PLANE_GAP = 16  # keeps planes off a power-of-two stride, which would thrash the cache
@@ -97,9 +97,9 @@ def _restore_filters(dw: Pointer, dU: Pointer, size: int, buffer: Pointer) -> No
 
 
 @inlined
-def _transform_input(V: Pointer, d: Pointer, pitch: int, width: int, buffer: Pointer) -> None:
+def _transform_input(V: Pointer, plane: int, d: Pointer, pitch: int, width: int, buffer: Pointer) -> None:
     """V = Bᵀ d B for every channel of one tile."""
-    n, plane = lanes(V), BLOCK * pitch + PLANE_GAP
+    n = lanes(V)
     for c in range(0, pitch, n):
         for j in range(6):
             _apply_Bt(buffer + j * n, 6 * n, d + (j * pitch + c), width * pitch)
@@ -108,9 +108,9 @@ def _transform_input(V: Pointer, d: Pointer, pitch: int, width: int, buffer: Poi
 
 
 @inlined
-def _transform_saved(M: Pointer, Y: Pointer, pitch: int, width: int, buffer: Pointer) -> None:
+def _transform_saved(M: Pointer, plane: int, Y: Pointer, pitch: int, width: int, buffer: Pointer) -> None:
     """M = A Y Aᵀ for every channel of one tile."""
-    n, plane = lanes(M), BLOCK * pitch + PLANE_GAP
+    n = lanes(M)
     for c in range(0, pitch, n):
         for j in range(4):
             _apply_A(buffer + j * n, 4 * n, Y + (j * pitch + c), width * pitch)
@@ -130,6 +130,7 @@ def _restore_output(
     out: Pointer,
     at: int,
     M: Pointer,
+    plane: int,
     bias: Pointer,
     ending: tuple,
     pitch: int,
@@ -137,7 +138,7 @@ def _restore_output(
     buffer: Pointer,
 ) -> None:
     """Y = Aᵀ M A + bias for every channel of one tile."""
-    n, plane = lanes(M), BLOCK * pitch + PLANE_GAP
+    n = lanes(M)
     for c in range(0, pitch, n):
         for j in range(6):
             _store_four(buffer + j * n, 6 * n, _At(M + (j * plane + c), 6 * plane))
@@ -153,7 +154,7 @@ def _restore_output(
 
 def work_size(pitch: int) -> int:
     """The entries of work space that `convolve` needs for pitches up to `pitch`."""
-    return 36 * (16 + 2 * (pitch * pitch + PLANE_GAP) + 2 * (BLOCK * pitch + PLANE_GAP))
+    return 36 * (16 + 2 * (pitch * pitch + PLANE_GAP) + 3 * (BLOCK * pitch + PLANE_GAP))
 
 
 @subroutine
@@ -178,29 +179,41 @@ def convolve(
     count, _, _, height, width = frame
     across, down = width // 4, height // 4
     tiles, size = count * down * across, p_in * p_out
-    u_plane, v_plane = size + PLANE_GAP, BLOCK * p_in + PLANE_GAP
-    m_plane = BLOCK * p_out + PLANE_GAP
-    buffer, V = work, work + 36 * 16
-    M = V + 36 * v_plane
-    U = M + 36 * m_plane
+    u_plane, plane = size + PLANE_GAP, BLOCK * max(p_in, p_out) + PLANE_GAP
+    # Each plane of M overwrites the plane of V that was just used, and is still in cache.
+    buffer, M = work, work + 36 * 16
+    V = M + plane
+    U = V + 36 * plane
     dU = U + 36 * u_plane
+    S = dU + 36 * u_plane
+    saved = ending[2]
     _transform_filters(U, w, size, buffer)
     for first in range(0, tiles, BLOCK):
         block = min(BLOCK, tiles - first)
         for t in range(block):
             corner = _corner(first + t, across, down)
-            _transform_input(V + t * p_in, x + corner * p_in, p_in, width, buffer)
+            _transform_input(V + t * p_in, plane, x + corner * p_in, p_in, width, buffer)
+            if learn:
+                Y = saved + (corner + width + 1) * p_out
+                _transform_saved(S + t * p_out, plane, Y, p_out, width, buffer)
         for k in range(36):
+            if k < 2 * BLOCK:  # Memory is idle during the products: fetch what comes next.
+                rows = k % 2 * 2 * width + width + 1
+                now = _corner(first + k // 2, across, down) + rows
+                then = _corner(first + BLOCK + k // 2, across, down) + rows
+                _fetch_half_tile(out + now * p_out, p_out, width)
+                _fetch_half_tile(x + (then + width) * p_in, p_in, width)
+                if learn:
+                    _fetch_half_tile(saved + then * p_out, p_out, width)
+            V_k = V + k * plane
+            if learn:
+                strides, shape = (p_out, 1, p_in, p_out), (p_in, block, p_out)
+                product(dU + k * u_plane, V_k, S + k * plane, strides, shape, first > 0)
             strides, shape = (p_out, p_in, 1, p_out), (block, p_in, p_out)
-            product(M + k * m_plane, V + k * v_plane, U + k * u_plane, strides, shape, k < 0)
+            product(M + k * plane, V_k, U + k * u_plane, strides, shape, k < 0)
         for t in range(block):
             at = (_corner(first + t, across, down) + width + 1) * p_out
-            _restore_output(out, at, M + t * p_out, w + 9 * size, ending, p_out, width, buffer)
-            if learn:
-                _transform_saved(M + t * p_out, ending[2] + at, p_out, width, buffer)
-        for k in range(36 if learn else 0):
-            strides, shape = (p_out, 1, p_in, p_out), (p_in, block, p_out)
-            product(dU + k * u_plane, V + k * v_plane, M + k * m_plane, strides, shape, first > 0)
+            _restore_output(out, at, M + t * p_out, plane, w + 9 * size, ending, p_out, width, buffer)
     if learn:
         _restore_filters(dw, dU, size, buffer)
 
@@ -210,3 +223,10 @@ def _corner(tile: int, across: int, down: int) -> int:
     """The index of the top left pixel that a tile reads."""
     row = tile // across
     return (4 * row + 2 * (row // down)) * (4 * across + 2) + 4 * (tile - row * across)
+
+
+@inlined
+def _fetch_half_tile(first: Pointer, pitch: int, width: int) -> None:
+    for i in range(0, 4 * pitch, 16):
+        prefetch(first + i)
+        prefetch(first + (width * pitch + i))

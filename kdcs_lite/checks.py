@@ -1,0 +1,69 @@
+"""Checks on arrays and settings at the library's public edges."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .errors import InputError
+
+MEMORY_LIMIT = 4 << 30  # bytes that one array or one dense fit may take
+
+
+def floating(values: ArrayLike, name: str = "the array") -> np.ndarray:
+    """The values in native float32, float64, complex64 or complex128. Integers become float64."""
+    array = np.asarray(values)
+    kind, size = array.dtype.kind, array.dtype.itemsize
+    if kind not in "biufc":
+        raise InputError(f"{name} must hold numbers, not {array.dtype}")
+    if kind == "c":
+        return array.astype(np.complex64 if size == 8 else np.complex128, copy=False)
+    return array.astype(np.float32 if kind == "f" and size <= 4 else np.float64, copy=False)
+
+
+def finite(values: ArrayLike, name: str) -> np.ndarray:
+    """As `floating`, refusing NaN and infinity with their count and first position."""
+    array = floating(values, name)
+    good = np.isfinite(array)
+    if not good.all():
+        first = tuple(int(i) for i in np.unravel_index(np.argmin(good), good.shape))
+        count = good.size - np.count_nonzero(good)
+        raise InputError(f"{name}: {count} non-finite value(s), the first at index {first}")
+    return array
+
+
+def finite_real(values: ArrayLike, name: str) -> np.ndarray:
+    array = finite(values, name)
+    if array.dtype.kind == "c":
+        raise InputError(f"{name} must be real, not complex")
+    return array
+
+
+def at_least(value: float, least: float, name: str) -> None:
+    if not (math.isfinite(value) and value >= least):
+        raise InputError(f"{name} must be a finite number of at least {least}, not {value}")
+
+
+def positive(value: float, name: str) -> None:
+    if not (math.isfinite(value) and value > 0):
+        raise InputError(f"{name} must be a finite number above 0, not {value}")
+
+
+def whole(value: int, least: int, name: str) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value}")
+
+
+def one_of(value: object, choices: Collection[str], name: str) -> None:
+    if value not in choices:
+        raise InputError(f"unknown {name} {value!r}: choose from {', '.join(choices)}")
+
+
+def fits_memory(size: float, what: str, alternative: str) -> None:
+    """Refuse a job of more than MEMORY_LIMIT bytes before it starts."""
+    if size > MEMORY_LIMIT:
+        raise InputError(
+            f"{what} needs {size / 2**30:,.1f} GB, past the limit of {MEMORY_LIMIT >> 30} GB: "
+            f"{alternative}"
+        )

@@ -1,0 +1,18 @@
+"""Reading users' files and writing results. Nothing here unpickles, and every write is atomic."""
+
+from .archive import Archive, open_archive, save_archive
+from .arrays import read_array, source_file, write_array
+from .atomic import atomic_write
+from .pictures import read_images, write_pictures
+
+__all__ = [
+    "Archive",
+    "atomic_write",
+    "open_archive",
+    "read_array",
+    "read_images",
+    "save_archive",
+    "source_file",
+    "write_array",
+    "write_pictures",
+]

@@ -1,0 +1,96 @@
+"""Adam, and Adam in the eigenbasis of the gradients. They change nothing in place."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .gradients import Params
+
+State = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Adam:
+    """Kingma and Ba's optimiser:
+
+    m ← β₁ m + (1 − β₁) g,   v ← β₂ v + (1 − β₂) g²,   θ ← θ − rate · m̂ / (√v̂ + ε)
+
+    with m̂ = m / (1 − β₁ᵗ) and v̂ = v / (1 − β₂ᵗ).
+    """
+
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+
+    def update(
+        self, params: Params, gradients: Params, state: State, t: int, rate: float
+    ) -> tuple[Params, State]:
+        """Step t = 1, 2, ...; the first state is {}. Parameters of one shape move as one stack."""
+        groups: dict[tuple, list[str]] = {}
+        for name, p in params.items():
+            groups.setdefault((np.shape(p), p.dtype), []).append(name)
+        new_params, new_state = dict(params), {}
+        for index, names in enumerate(groups.values()):
+            prefix = f"{index}."
+            own = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+            direction, own = self._direction(np.array([gradients[name] for name in names]), own, t)
+            moved = np.array([params[name] for name in names])
+            moved -= rate * direction
+            new_params.update((name, moved[i, ...]) for i, name in enumerate(names))
+            new_state.update((prefix + k, v) for k, v in own.items())
+        return new_params, new_state
+
+    def _direction(self, g: np.ndarray, state: State, t: int) -> tuple[np.ndarray, State]:
+        m = self.beta1 * state.get("m", 0) + (1 - self.beta1) * g
+        v = self.beta2 * state.get("v", 0) + (1 - self.beta2) * g**2
+        m_hat, v_hat = m / (1 - self.beta1**t), v / (1 - self.beta2**t)
+        return m_hat / (np.sqrt(v_hat) + self.epsilon), {"m": m, "v": v}
+
+
+@dataclass(frozen=True)
+class Soap(Adam):
+    """Adam on gradients rotated, along each axis a, into the eigenvectors Q_a of L_a = E[G_a G_aᵀ].
+
+    G_a is the gradient unfolded along that axis. This is SOAP (Vyas et al., 2024). A step costs
+    more than Adam's, and short runs need far fewer.
+    """
+
+    beta2: float = 0.99
+    epsilon: float = 1e-12
+    refresh: int = 20  # steps between eigendecompositions
+    memory: float = 0.95  # of the running means L_a
+    largest: float = 2.0  # bounds each entry's step while v lags behind a new basis
+
+    def _direction(self, g: np.ndarray, state: State, t: int) -> tuple[np.ndarray, State]:
+        if g.ndim < 3:
+            return super()._direction(g, state, t)
+        # (stack, a filter's taps, inputs, outputs)
+        G, state = g.reshape(len(g), -1, *g.shape[-2:]), dict(state)
+        axes = (1, 2, 3)
+        if t < self.refresh or t % 2 == 0:
+            for a in axes:
+                G_a = G.swapaxes(1, a).reshape(len(G), G.shape[a], -1)
+                state[f"L{a}"] = self.memory * state.get(f"L{a}", 0) + G_a @ G_a.mT
+        if t % self.refresh == 0 or (t < self.refresh and math.log2(t).is_integer()):
+            for a in axes:
+                Q = np.linalg.eigh(state[f"L{a}"])[1]
+                if "m" in state:
+                    state["m"] = _along(state["m"], a, state[f"Q{a}"].mT @ Q)
+                state[f"Q{a}"] = Q
+        for a in axes:
+            G = _along(G, a, state[f"Q{a}"])
+        direction, moments = super()._direction(G, state, t)
+        direction = direction.clip(-self.largest, self.largest)
+        for a in axes:
+            direction = _along(direction, a, state[f"Q{a}"].mT)
+        return direction.reshape(g.shape), state | moments
+
+
+def _along(G: np.ndarray, axis: int, Q: np.ndarray) -> np.ndarray:
+    """Contract one axis of each tensor in the stack G with the rows of its own matrix in Q."""
+    count, size = len(G), G.shape[axis]
+    if axis == G.ndim - 1:
+        return (G.reshape(count, -1, size) @ Q).reshape(G.shape)
+    before = math.prod(G.shape[1:axis])
+    return (Q.mT[:, None] @ G.reshape(count, before, size, -1)).reshape(G.shape)

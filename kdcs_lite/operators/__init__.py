@@ -1,0 +1,22 @@
+"""Matrix-free linear operators, pattern orders, mismatch and noise."""
+
+from .base import Operator, adjoint_error
+from .hadamard import Hadamard, fwht
+from .matrices import Dense, as_operator, gaussian_matrix
+from .mismatch import Noise, gaussian_noise, with_fixed_error
+from .orders import ORDERS, hadamard_rows
+
+__all__ = [
+    "ORDERS",
+    "Dense",
+    "Hadamard",
+    "Noise",
+    "Operator",
+    "adjoint_error",
+    "as_operator",
+    "fwht",
+    "gaussian_matrix",
+    "gaussian_noise",
+    "hadamard_rows",
+    "with_fixed_error",
+]

@@ -1,0 +1,139 @@
+"""What every operator provides: a forward map, its adjoint and a shape. The rest is derived."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+from autograd.extend import defvjp, primitive
+
+from .. import checks
+from ..errors import InputError
+
+
+class Operator(ABC):
+    """A linear map A of shape (m, n), applied to the last axis of a batch.
+
+    `forward` and `adjoint` keep the precision of their input and are differentiable by autograd.
+    `scipy.sparse.linalg` accepts an operator wherever it accepts a matrix.
+    """
+
+    shape: tuple[int, int]
+    dtype: np.dtype = np.dtype(np.float64)
+
+    @abstractmethod
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        """Rows A x (batch, m) for floating-point x (batch, n)."""
+
+    @abstractmethod
+    def _adjoint(self, y: np.ndarray) -> np.ndarray:
+        """Rows Aᴴ y (batch, n) for floating-point y (batch, m)."""
+
+    def forward(self, x: Any) -> Any:
+        """A x: (..., n) → (..., m)."""
+        return _apply(x, self, False)
+
+    def adjoint(self, y: Any) -> Any:
+        """Aᴴ y: (..., m) → (..., n)."""
+        return _apply(y, self, True)
+
+    # SciPy's names, which put vectors in columns.
+    def matvec(self, x: np.ndarray) -> np.ndarray:
+        return self.forward(np.transpose(x)).T
+
+    def rmatvec(self, y: np.ndarray) -> np.ndarray:
+        return self.adjoint(np.transpose(y)).T
+
+    matmat = __matmul__ = matvec
+    rmatmat = rmatvec
+
+    @property
+    def H(self) -> "Operator":
+        """The adjoint, as an operator."""
+        return Adjoint(self)
+
+    def __rmul__(self, factor: complex) -> "Operator":
+        return Scaled(self, factor)
+
+    __mul__ = __rmul__
+    __array_ufunc__ = None  # makes NumPy's scalars defer to __rmul__
+
+    def matrix(self) -> np.ndarray:
+        """The dense (m, n) matrix, in double precision."""
+        m, n = self.shape
+        checks.fits_memory(16 * m * n, f"a dense {m} x {n} matrix", "keep it matrix-free")
+        return self.adjoint(np.eye(m)).conj() if m <= n else self.forward(np.eye(n)).T
+
+    @cached_property
+    def norm(self) -> float:
+        """The spectral norm ‖A‖₂, by Lanczos iteration."""
+        from scipy.sparse.linalg import svds
+
+        start = np.random.default_rng(0).normal(size=min(self.shape))
+        if min(self.shape) < 8:
+            return float(np.linalg.norm(self.matrix(), 2))
+        if not (self.adjoint if len(start) == self.shape[0] else self.forward)(start).any():
+            return 0.0
+        return float(svds(self, 1, v0=start, tol=1e-4, return_singular_vectors=False)[0])
+
+
+@primitive
+def _apply(values: Any, operator: Operator, adjoint: bool) -> np.ndarray:
+    array = checks.floating(values)
+    size_out, size_in = operator.shape[::-1] if adjoint else operator.shape
+    if array.shape[-1:] != (size_in,):
+        raise InputError(f"the operator needs a last axis of {size_in}, not shape {array.shape}")
+    rows = (operator._adjoint if adjoint else operator._forward)(array.reshape(-1, size_in))
+    return rows.reshape(*array.shape[:-1], size_out)
+
+
+def _apply_vjp(_: Any, values: Any, operator: Operator, adjoint: bool) -> Any:
+    def vjp(g: Any) -> Any:
+        if not (anp.iscomplexobj(g) or operator.dtype.kind == "c"):
+            return _apply(g, operator, not adjoint)
+        # Autograd's convention is the plain transpose: Aᵀ g = conj(Aᴴ conj(g)).
+        back = anp.conj(_apply(anp.conj(g), operator, not adjoint))
+        return back if anp.iscomplexobj(values) else anp.real(back)
+
+    return vjp
+
+
+defvjp(_apply, _apply_vjp)
+
+
+class Adjoint(Operator):
+    """Aᴴ."""
+
+    def __init__(self, operator: Operator) -> None:
+        self.operator, self.dtype = operator, operator.dtype
+        self.shape = (operator.shape[1], operator.shape[0])
+
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        return self.operator._adjoint(x)
+
+    def _adjoint(self, y: np.ndarray) -> np.ndarray:
+        return self.operator._forward(y)
+
+
+class Scaled(Operator):
+    """c A for a real or complex number c."""
+
+    def __init__(self, operator: Operator, factor: complex) -> None:
+        self.operator, self.shape = operator, operator.shape
+        self.factor = np.asarray(factor).item()  # A Python number never widens float32.
+        self.dtype = np.result_type(operator.dtype, self.factor)
+
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        return self.factor * self.operator._forward(x)
+
+    def _adjoint(self, y: np.ndarray) -> np.ndarray:
+        return self.operator._adjoint(self.factor.conjugate() * y)
+
+
+def adjoint_error(operator: Operator, rng: np.random.Generator) -> float:
+    """|⟨A x, y⟩ − ⟨x, Aᴴ y⟩| / (‖A x‖ ‖y‖) for random complex x and y: near 1e-16 if right."""
+    y, x = (rng.normal(size=size) + 1j * rng.normal(size=size) for size in operator.shape)
+    Ax = operator.forward(x)
+    gap = abs(np.vdot(Ax, y) - np.vdot(x, operator.adjoint(y)))
+    return float(gap / (np.linalg.norm(Ax) * np.linalg.norm(y) or 1))

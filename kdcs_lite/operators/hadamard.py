@@ -1,0 +1,84 @@
+"""The Walsh-Hadamard transform, and the operator made of some of its rows."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from autograd.extend import defvjp, primitive
+from numpy.typing import ArrayLike
+
+from .. import checks
+from ..errors import InputError
+from ..kernels import buffers, hadamard
+from .base import Operator
+from .orders import check_power_of_two, sequency_rows
+
+
+@primitive
+def fwht(
+    x: ArrayLike, *, order: str = "natural", scale: str = "none", out: np.ndarray | None = None
+) -> np.ndarray:
+    """H x along the last axis, whose length n is a power of two. Differentiable.
+
+    order: "natural" (Sylvester) or "sequency" (row k has k sign changes).
+    scale: "none", "ortho" (divide by √n) or "mean" (divide by n: the inverse of "none").
+    out: a C-ordered array of the result's shape and type to write into. It may be x.
+    Floats and complex numbers keep their precision; integers become float64.
+    """
+    checks.one_of(order, ("natural", "sequency"), "order")
+    checks.one_of(scale, ("none", "ortho", "mean"), "scale")
+    values = checks.floating(x)
+    n = values.shape[-1] if values.ndim else 0
+    check_power_of_two(n, "the length of the last axis")
+    values = buffers.native(values, values.dtype)
+    if out is None:
+        out = buffers.aligned(values.shape, values.dtype)
+    elif out.shape != values.shape or out.dtype != values.dtype or not out.flags.carray:
+        raise InputError(f"out must be a writable C-ordered {values.dtype} array of {values.shape}")
+    elif out is not values and np.may_share_memory(out, values):
+        values = values.copy()
+    hadamard.transform(out.reshape(-1, n), values.reshape(-1, n))
+    if order == "sequency":
+        out[...] = out[..., sequency_rows(n)]
+    if scale != "none":
+        out *= 1 / (n if scale == "mean" else math.sqrt(n))
+    return out
+
+
+def _fwht_vjp(_: Any, x: Any, *, out: None = None, **options: str) -> Any:
+    return lambda g: fwht(g, **options)  # H is symmetric in both orders.
+
+
+defvjp(fwht, _fwht_vjp)
+
+
+class Hadamard(Operator):
+    """The given natural-order rows of the n x n Sylvester matrix of ±1, never formed."""
+
+    def __init__(self, n: int, rows: ArrayLike) -> None:
+        check_power_of_two(n, "the number of pixels")
+        numbers = np.atleast_1d(checks.finite_real(rows, "rows").squeeze())
+        if numbers.ndim != 1 or not numbers.size or (numbers % 1).any():
+            raise InputError(f"rows must be one list of whole numbers, not shape {numbers.shape}")
+        if numbers.min() < 0 or numbers.max() >= n:
+            raise InputError(
+                f"rows run from {numbers.min():.0f} to {numbers.max():.0f}, but {n} pixels have "
+                f"rows 0 to {n - 1}: check the size, and that rows are counted from 0"
+            )
+        self._rows = numbers.astype(np.intp)
+        self.shape = (len(numbers), int(n))
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self._rows.copy()  # The kernels trust the checked original.
+
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        return hadamard.subsample(buffers.native(x, x.dtype), self._rows)
+
+    def _adjoint(self, y: np.ndarray) -> np.ndarray:
+        return hadamard.superpose(buffers.native(y, y.dtype), self._rows, self.shape[1])
+
+    @cached_property
+    def norm(self) -> float:
+        return math.sqrt(self.shape[1] * np.bincount(self._rows).max())

@@ -1,0 +1,82 @@
+"""Operators from a dense matrix, a sparse one or a SciPy LinearOperator."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks
+from ..errors import InputError
+from ..kernels import dense
+from .base import Operator
+
+
+class Dense(Operator):
+    """A real or complex (m, n) matrix. It keeps its own copy."""
+
+    def __init__(self, matrix: ArrayLike) -> None:
+        self.entries = np.array(checks.finite(matrix, "the matrix"))
+        if self.entries.ndim != 2 or not self.entries.size:
+            raise InputError(f"a matrix needs two axes, neither empty, not {self.entries.shape}")
+        self.shape = (self.entries.shape[0], self.entries.shape[1])
+        self.dtype = np.result_type(self.entries, np.float64)
+        self._packed: dict[tuple[bool, np.dtype], dense.Packed] = {}
+
+    def _times(self, x: np.ndarray, adjoint: bool) -> np.ndarray:
+        if self.dtype.kind == "c":
+            right = self.entries.conj() if adjoint else self.entries.T
+            return x @ right.astype(np.result_type(x, np.complex64), copy=False)
+        if x.dtype.kind == "c":
+            return self._times(x.real, adjoint) + 1j * self._times(x.imag, adjoint)
+        key = (adjoint, x.dtype)
+        if key not in self._packed:
+            self._packed[key] = dense.pack(self.entries if adjoint else self.entries.T, x.dtype)
+        return dense.multiply(x, self._packed[key])
+
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        return self._times(x, False)
+
+    def _adjoint(self, y: np.ndarray) -> np.ndarray:
+        return self._times(y, True)
+
+    def matrix(self) -> np.ndarray:
+        return self.entries.astype(self.dtype)
+
+
+class External(Operator):
+    """A SciPy LinearOperator, or anything else that `aslinearoperator` accepts."""
+
+    def __init__(self, operator: Any) -> None:
+        from scipy.sparse.linalg import aslinearoperator
+
+        self.operator = aslinearoperator(operator)
+        self.shape = (int(self.operator.shape[0]), int(self.operator.shape[1]))
+        self.dtype = np.result_type(self.operator.dtype, np.float64)
+        try:
+            self.operator.rmatvec(np.zeros(self.shape[0]))
+        except NotImplementedError:
+            raise InputError("the LinearOperator has no adjoint: give it an rmatvec") from None
+
+    def _through(self, method: Any, x: np.ndarray, size: int) -> np.ndarray:
+        if self.dtype.kind == "f" and x.dtype.kind == "c":
+            return self._through(method, x.real, size) + 1j * self._through(method, x.imag, size)
+        dtype = np.result_type(x, np.complex64) if self.dtype.kind == "c" else x.dtype
+        return np.array([method(row) for row in x], dtype).reshape(len(x), size)
+
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        return self._through(self.operator.matvec, x, self.shape[0])
+
+    def _adjoint(self, y: np.ndarray) -> np.ndarray:
+        return self._through(self.operator.rmatvec, y, self.shape[1])
+
+
+def as_operator(A: Any) -> Operator:
+    """An Operator from an Operator, an array, a sparse matrix or a SciPy LinearOperator."""
+    if isinstance(A, Operator):
+        return A
+    return External(A) if hasattr(A, "matvec") or hasattr(A, "tocsr") else Dense(A)
+
+
+def gaussian_matrix(m: int, n: int, rng: np.random.Generator) -> Dense:
+    """Independent N(0, 1/m) entries, so that columns have unit norm on average."""
+    return Dense(rng.normal(size=(m, n)) / np.sqrt(m))

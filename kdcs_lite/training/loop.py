@@ -1,0 +1,173 @@
+"""The training loop. It knows only `loss(params, batch, rng)` and where batches come from."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..errors import DivergenceError, InputError
+from ..kernels.threads import blas_threads
+from ..nn import Adam, Params, Schedule, value_and_grad
+from ..progress import share_bar
+from .checkpoints import Progress, fingerprint, load_checkpoint, save_checkpoint
+
+Batch = tuple[np.ndarray, ...]  # arrays that share their first axis
+Loss = Callable[[Params, Batch, np.random.Generator], Any]  # a mean over the batch's samples
+Draw = Callable[[int, np.random.Generator], Batch]  # the batch for step 0, 1, ...
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to train. Give the budget as `steps` or as `minutes`; only steps repeat exactly.
+
+    clip: the largest norm of the whole gradient.
+    piece: samples differentiated at once, which bounds memory whatever the batch.
+    validations: how many times, evenly spread, the weights are validated after the start.
+    """
+
+    steps: int | None = None
+    minutes: float | None = None
+    schedule: Schedule = field(default_factory=Schedule)
+    optimiser: Adam = field(default_factory=Adam)
+    clip: float | None = None
+    piece: int = 32
+    validations: int = 10
+    checkpoint_seconds: float = 10.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if (self.steps is None) == (self.minutes is None):
+            raise InputError("give the budget as either steps or minutes")
+        if self.steps is not None:
+            checks.whole(self.steps, 1, "steps")
+        for name in ("minutes", "clip"):
+            if getattr(self, name) is not None:
+                checks.positive(getattr(self, name), name)
+        checks.whole(self.piece, 1, "piece")
+        checks.whole(self.validations, 1, "validations")
+        checks.whole(self.seed, 0, "the seed")
+
+    def spent(self, progress: Progress) -> float:
+        """The share of the budget that is used."""
+        if self.minutes is not None:
+            return progress.seconds / (60 * self.minutes)
+        return progress.step / (self.steps or 1)
+
+
+@dataclass(frozen=True)
+class Result:
+    """The best validated weights, or the last without validation, and how the run went."""
+
+    params: Params
+    steps: int
+    seconds: float
+    history: list[dict[str, Any]]
+
+
+def batch_gradient(
+    loss: Loss, params: Params, batch: Batch, rng: np.random.Generator, piece: int
+) -> tuple[float, Params]:
+    """The batch's loss and gradient, added up a piece at a time in a fixed order."""
+    count = len(batch[0])
+    if count <= piece:
+        return value_and_grad(loss, params, batch, rng)
+    value, total = 0.0, {name: np.zeros_like(p) for name, p in params.items()}
+    for start in range(0, count, piece):
+        part = tuple(array[start : start + piece] for array in batch)
+        share = len(part[0]) / count
+        part_value, gradients = value_and_grad(loss, params, part, rng)
+        value += share * part_value
+        for name, g in gradients.items():
+            total[name] += share * g
+    return value, total
+
+
+def take_step(
+    loss: Loss, draw: Draw, progress: Progress, settings: Settings
+) -> tuple[float, Progress]:
+    """One update, and the loss before it. Its randomness depends on the seed and the step alone."""
+    step = progress.step
+    rng = np.random.default_rng([settings.seed, step])
+    value, gradients = batch_gradient(loss, progress.params, draw(step, rng), rng, settings.piece)
+    norm = math.sqrt(sum(float(np.vdot(g, g)) for g in gradients.values()))
+    if not math.isfinite(value + norm):
+        what = "gradient" if math.isfinite(value) else "loss"
+        raise DivergenceError(f"the {what} is not finite at step {step + 1}: try a lower rate")
+    if settings.clip is not None and norm > settings.clip:
+        gradients = {name: g * (settings.clip / norm) for name, g in gradients.items()}
+    rate = settings.schedule(step, settings.spent(progress))
+    params, state = settings.optimiser.update(
+        progress.params, gradients, progress.optimiser, step + 1, rate
+    )
+    return value, replace(progress, params=params, optimiser=state, step=step + 1)
+
+
+def _validated(
+    progress: Progress, loss: float | None, validate: Callable[[Params], float] | None
+) -> Progress:
+    error = float(validate(progress.params)) if validate else None
+    if error is not None and not math.isfinite(error):
+        raise DivergenceError(f"the validation error is not finite at step {progress.step}")
+    improved = error is None or all(error < record["validation"] for record in progress.history)
+    record = {"step": progress.step, "seconds": progress.seconds, "loss": loss, "validation": error}
+    best = progress.params if improved else progress.best
+    return replace(progress, best=best, history=[*progress.history, record])
+
+
+def train(
+    loss: Loss,
+    params: Params,
+    draw: Draw,
+    settings: Settings,
+    *,
+    validate: Callable[[Params], float] | None = None,
+    checkpoint: str | PathLike | None = None,
+    identity: Any = None,
+    show_progress: bool = False,
+) -> Result:
+    """Minimise `loss` from `params`, on the batches `draw(step, rng)`.
+
+    validate: an error on held-out data. The weights with the lowest are returned.
+    checkpoint: a file that is saved regularly and on any interruption, and resumed if it exists.
+    identity: the data and options behind `loss` and `draw`. A checkpoint is refused if they, the
+        settings or the starting weights differ from its own.
+    """
+    path = None if checkpoint is None else Path(checkpoint)
+    run = fingerprint(params, settings, identity) if path else ""
+    # Overflow is reported once, as a DivergenceError.
+    with blas_threads(1), np.errstate(over="ignore", invalid="ignore"):
+        if path and path.exists():
+            progress = load_checkpoint(path, run)
+        else:
+            progress = _validated(Progress(params), None, validate)
+        good = progress  # the newest state whose own loss is known to be finite
+        saved_at, began, recent = progress.seconds, None, None
+        try:
+            with share_bar("training", settings.spent(progress), show_progress) as show:
+                while settings.spent(progress) < 1:
+                    value, moved = take_step(loss, draw, progress, settings)
+                    good = progress
+                    if began is None:  # The first step may compile kernels: it is not counted.
+                        began = time.perf_counter() - progress.seconds
+                    moved = replace(moved, seconds=time.perf_counter() - began)
+                    recent = value if recent is None else 0.95 * recent + 0.05 * value
+                    before, after = (
+                        int(min(settings.spent(p), 1) * settings.validations)
+                        for p in (progress, moved)
+                    )
+                    progress = _validated(moved, recent, validate) if after > before else moved
+                    show(settings.spent(progress), f"step {progress.step}, loss {recent:.4g}")
+                    if path and progress.seconds - saved_at >= settings.checkpoint_seconds:
+                        save_checkpoint(path, run, good)
+                        saved_at = progress.seconds
+            good = progress
+        finally:
+            if path and good.step:
+                save_checkpoint(path, run, good)
+    return Result(progress.best, progress.step, progress.seconds, progress.history)
