@@ -50,9 +50,11 @@ def positive(value: float, name: str) -> None:
         raise InputError(f"{name} must be a finite number above 0, not {value}")
 
 
-def whole(value: int, least: int, name: str) -> None:
+def whole(value: int, least: int, name: str, most: float = math.inf) -> None:
     if not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value}")
+    if value > most:
+        raise InputError(f"{name} must be at most {most}, not {value}")
 
 
 def one_of(value: object, choices: Collection[str], name: str) -> None:

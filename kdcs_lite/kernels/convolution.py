@@ -14,6 +14,7 @@ from .winograd import work_size
 
 MOST_THIN_CHANNELS = 2  # the stack's ends run as direct convolutions up to this many channels
 GROUP_PIXELS = 4096  # images are grouped up to this size, to share each filter transform
+REVERSE_SHARES = 16
 
 Arrays = Sequence[np.ndarray]
 
@@ -76,8 +77,9 @@ def _run(
         padded[:, :, : w.shape[2], : w.shape[3]] = w
         if biases:
             bias[: w.shape[3]] = biases[l]
-    # Groups depend on the shapes alone, so that sums do not depend on the thread count.
-    group = max(1, min(GROUP_PIXELS // (rows * columns), -(-batch // 2)))
+    # Gradients are summed by group, so their groups must not depend on the thread count.
+    shares = REVERSE_SHARES if mode == REVERSE else thread_count()
+    group = max(1, min(GROUP_PIXELS // (rows * columns), -(-batch // shares)))
     groups = -(-batch // group)
     y = np.empty((batch, rows, columns, weights[-1].shape[3]), x.dtype)
     gradients = buffers.aligned((groups, len(filters) if mode == REVERSE else 0), x.dtype)

@@ -2,7 +2,7 @@
 
 from .gradients import Params, value_and_grad
 from .initialisers import he_normal
-from .layers import conv3x3, conv_stack, dense
+from .layers import conv3x3, conv_stack, dense, unit_clip
 from .optimisers import Adam, Soap
 from .schedules import Schedule
 
@@ -15,5 +15,6 @@ __all__ = [
     "conv_stack",
     "dense",
     "he_normal",
+    "unit_clip",
     "value_and_grad",
 ]

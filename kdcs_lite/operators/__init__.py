@@ -1,22 +1,30 @@
 """Matrix-free linear operators, pattern orders, mismatch and noise."""
 
 from .base import Operator, adjoint_error
+from .blur import Blur
+from .composite import Diagonal, Product, Selection, ShrinkMean
 from .hadamard import Hadamard, fwht
-from .matrices import Dense, as_operator, gaussian_matrix
+from .matrices import Dense, as_operator, gaussian_matrix, keep_rows
 from .mismatch import Noise, gaussian_noise, with_fixed_error
 from .orders import ORDERS, hadamard_rows
 
 __all__ = [
     "ORDERS",
+    "Blur",
     "Dense",
+    "Diagonal",
     "Hadamard",
     "Noise",
     "Operator",
+    "Product",
+    "Selection",
+    "ShrinkMean",
     "adjoint_error",
     "as_operator",
     "fwht",
     "gaussian_matrix",
     "gaussian_noise",
     "hadamard_rows",
+    "keep_rows",
     "with_fixed_error",
 ]

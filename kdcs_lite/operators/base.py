@@ -1,6 +1,7 @@
 """What every operator provides: a forward map, its adjoint and a shape. The rest is derived."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,8 @@ from autograd.extend import defvjp, primitive
 
 from .. import checks
 from ..errors import InputError
+
+BLOCK_ENTRIES = 1 << 20
 
 
 class Operator(ABC):
@@ -63,7 +66,16 @@ class Operator(ABC):
         """The dense (m, n) matrix, in double precision."""
         m, n = self.shape
         checks.fits_memory(16 * m * n, f"a dense {m} x {n} matrix", "keep it matrix-free")
-        return self.adjoint(np.eye(m)).conj() if m <= n else self.forward(np.eye(n)).T
+        return np.concatenate(list(self.row_blocks()))
+
+    def _row_block(self, start: int, stop: int) -> np.ndarray:
+        count = min(stop, self.shape[0]) - start
+        return self.adjoint(np.eye(count, self.shape[0], start)).conj()
+
+    def row_blocks(self) -> Iterator[np.ndarray]:
+        """The dense matrix in double precision, a few rows at a time."""
+        step = max(1, BLOCK_ENTRIES // max(self.shape))
+        return (self._row_block(start, start + step) for start in range(0, self.shape[0], step))
 
     @cached_property
     def norm(self) -> float:

@@ -9,6 +9,8 @@ from .. import checks
 from ..errors import InputError
 from ..kernels import dense
 from .base import Operator
+from .composite import Product, Selection
+from .hadamard import Hadamard
 
 
 class Dense(Operator):
@@ -39,8 +41,11 @@ class Dense(Operator):
     def _adjoint(self, y: np.ndarray) -> np.ndarray:
         return self._times(y, True)
 
-    def matrix(self) -> np.ndarray:
-        return self.entries.astype(self.dtype)
+    def __rmul__(self, factor: complex) -> Operator:
+        return Dense(np.asarray(factor).item() * self.entries)
+
+    def _row_block(self, start: int, stop: int) -> np.ndarray:
+        return self.entries[start:stop].astype(self.dtype)
 
 
 class External(Operator):
@@ -75,6 +80,15 @@ def as_operator(A: Any) -> Operator:
     if isinstance(A, Operator):
         return A
     return External(A) if hasattr(A, "matvec") or hasattr(A, "tocsr") else Dense(A)
+
+
+def keep_rows(A: Operator, kept: np.ndarray) -> Operator:
+    """A[kept], for a boolean mask or distinct row numbers."""
+    if isinstance(A, Hadamard):
+        return Hadamard(A.shape[1], A.rows[kept])
+    if isinstance(A, Dense):
+        return Dense(A.entries[kept])
+    return Product(Selection(A.shape[0], kept), A)
 
 
 def gaussian_matrix(m: int, n: int, rng: np.random.Generator) -> Dense:

@@ -27,8 +27,10 @@ def with_fixed_error(A_k: Operator, sigma: float, rng: np.random.Generator) -> O
     if sigma == 0:
         return A_k
     m, n = A_k.shape
-    checks.fits_memory(24 * m * n, f"a fixed error of {m} x {n} entries", "use drift instead")
-    return Dense(A_k.matrix() + sigma * gaussian_noise(A_k.shape, rng, A_k.dtype))
+    checks.fits_memory(12 * m * n, f"a fixed error of {m} x {n} entries", "use drift instead")
+    single = np.complex64 if A_k.dtype.kind == "c" else np.float32
+    blocks = (rows + sigma * gaussian_noise(rows.shape, rng, single) for rows in A_k.row_blocks())
+    return Dense(np.concatenate([block.astype(single) for block in blocks]))
 
 
 @dataclass(frozen=True)
@@ -37,23 +39,34 @@ class Noise:
 
     gaussian: the standard deviation of additive noise w.
     drift: σ of a new A_u for each signal. A_u x is N(0, σ²‖x‖² I), so no matrix is drawn.
+    photon: the size of one photon, in readings. Counts of them are Poisson.
+    signed: a reading is the difference of two exposures that together take in all the light Σ x,
+        as for ±1 patterns. Otherwise it is one exposure, as for 0/1 masks.
     """
 
     gaussian: float = 0.0
     drift: float = 0.0
+    photon: float = 0.0
+    signed: bool = True
 
     def __post_init__(self) -> None:
-        checks.at_least(self.gaussian, 0, "the noise")
-        checks.at_least(self.drift, 0, "the drift")
+        for name in ("gaussian", "drift", "photon"):
+            checks.at_least(getattr(self, name), 0, f"the {name} noise")
+            object.__setattr__(self, name, float(getattr(self, name)))  # NumPy's would widen float32.
 
-    def variance(self, x: np.ndarray) -> np.ndarray:
-        """The variance (..., 1) of each reading of the signals x (..., n)."""
-        return self.gaussian**2 + self.drift**2 * np.vecdot(x, x).real[..., None]
+    def light(self, x: np.ndarray, Ax: np.ndarray) -> np.ndarray:
+        """The light behind each reading."""
+        return np.maximum(abs(Ax), x.sum(axis=-1, keepdims=True)) if self.signed else abs(Ax)
 
     def read(self, A: Operator, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Noisy readings (..., m) of the signals x (..., n)."""
         x = checks.floating(x)
         y = A.forward(x)
+        if self.photon:
+            light = self.light(x, y).astype(np.float64)
+            plus, minus = (rng.poisson((light + s * y) / (2 * self.photon)) for s in (1, -1))
+            y = (self.photon * (plus - minus)).astype(y.dtype)
         if self.gaussian or self.drift:
-            y = y + np.sqrt(self.variance(x)) * gaussian_noise(y.shape, rng, y.dtype)
+            variance = self.gaussian**2 + self.drift**2 * np.vecdot(x, x).real[..., None]
+            y = y + np.sqrt(variance) * gaussian_noise(y.shape, rng, y.dtype)
         return y

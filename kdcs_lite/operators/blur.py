@@ -1,0 +1,57 @@
+"""Blur and shift of an image: correlation with a small kernel."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks
+from ..errors import InputError
+from .base import Operator
+
+# What lies beyond the image, by np.pad's names: "constant" is darkness.
+BOUNDARIES = ("edge", "symmetric", "wrap", "constant")
+
+
+def pad(images: np.ndarray, radius: int, boundary: str) -> np.ndarray:
+    """A stack (count, height, width) with `radius` more pixels on every side."""
+    return np.pad(images, ((0, 0), (radius, radius), (radius, radius)), boundary)  # type: ignore[call-overload]
+
+
+class Blur(Operator):
+    """(B x)[p] = Σ_d k[d] x[p + d − r] on flattened images, for a kernel k of side 2r + 1."""
+
+    def __init__(self, size: tuple[int, int], kernel: ArrayLike, boundary: str = "edge") -> None:
+        from scipy import fft
+
+        checks.one_of(boundary, BOUNDARIES, "boundary")
+        self.kernel = checks.finite_real(kernel, "the kernel").astype(np.float64)
+        if self.kernel.shape != (len(self.kernel),) * 2 or len(self.kernel) % 2 == 0:
+            raise InputError(f"the kernel must be square with an odd side, not {self.kernel.shape}")
+        self.size, self.boundary = (int(size[0]), int(size[1])), boundary
+        self.shape = (self.size[0] * self.size[1],) * 2
+        self.radius = len(self.kernel) // 2
+        self._fft_size = [fft.next_fast_len(side + 2 * self.radius, True) for side in self.size]
+        self._spectrum = fft.rfft2(self.kernel, self._fft_size)
+
+    def _filter(self, images: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
+        from scipy import fft
+
+        if images.dtype.kind == "c":
+            return self._filter(images.real, spectrum) + 1j * self._filter(images.imag, spectrum)
+        transformed = fft.rfft2(images, self._fft_size)
+        transformed *= spectrum.astype(transformed.dtype)
+        return fft.irfft2(transformed, self._fft_size, overwrite_x=True)
+
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        padded = pad(x.reshape(-1, *self.size), self.radius, self.boundary)
+        blurred = self._filter(padded, self._spectrum.conj())
+        return blurred[:, : self.size[0], : self.size[1]].reshape(x.shape)
+
+    def _adjoint(self, y: np.ndarray) -> np.ndarray:
+        r, spread = self.radius, self._filter(y.reshape(-1, *self.size), self._spectrum)
+        for side in self.size:  # Padding's adjoint adds each border line to its source.
+            sources = np.pad(np.arange(1, side + 1), r, self.boundary)  # type: ignore[call-overload]
+            for line in (*range(r), *range(r + side, 2 * r + side)):
+                if sources[line]:
+                    spread[:, r + sources[line] - 1] += spread[:, line]
+            spread = spread[:, r : r + side].swapaxes(1, 2)
+        return spread.reshape(y.shape)

@@ -1,0 +1,70 @@
+"""Small matrix-free pieces, and their products."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks
+from ..errors import InputError
+from .base import Operator
+
+
+class Product(Operator):
+    """A₁ A₂ ⋯ A_k: the last factor acts first."""
+
+    def __init__(self, *factors: Operator) -> None:
+        shapes = [A.shape for A in factors]
+        if any(a[1] != b[0] for a, b in zip(shapes, shapes[1:], strict=False)):
+            raise InputError(f"operators of shapes {shapes} cannot be multiplied")
+        self.factors, self.shape = factors, (shapes[0][0], shapes[-1][1])
+        self.dtype = np.result_type(*(A.dtype for A in factors))
+
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        for A in reversed(self.factors):
+            x = A._forward(x)
+        return x
+
+    def _adjoint(self, y: np.ndarray) -> np.ndarray:
+        for A in self.factors:
+            y = A._adjoint(y)
+        return y
+
+
+class Diagonal(Operator):
+    """diag(d) for real d."""
+
+    def __init__(self, d: ArrayLike) -> None:
+        self.d = checks.finite_real(d, "the diagonal").flatten()
+        self.shape = (len(self.d), len(self.d))
+
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        return x * self.d.astype(x.real.dtype, copy=False)
+
+    _adjoint = _forward
+
+
+class Selection(Operator):
+    """The rows `kept`, all different, of the n x n identity."""
+
+    def __init__(self, n: int, kept: ArrayLike) -> None:
+        self.kept = np.arange(n)[np.asarray(kept)]
+        self.shape = (len(self.kept), n)
+
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        return x[:, self.kept]
+
+    def _adjoint(self, y: np.ndarray) -> np.ndarray:
+        x = np.zeros((len(y), self.shape[1]), y.dtype)
+        x[:, self.kept] = y
+        return x
+
+
+class ShrinkMean(Operator):
+    """I − (1 − c) 1 1ᵀ / m, which scales the mean of m values by c."""
+
+    def __init__(self, m: int, c: float) -> None:
+        self.c, self.shape = float(c), (m, m)
+
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        return x - (1 - self.c) * x.mean(axis=1, keepdims=True)
+
+    _adjoint = _forward

@@ -1,0 +1,89 @@
+"""The damped least-squares inverse, by the quickest exact route that an operator allows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..errors import DivergenceError
+from ..operators import Dense, Hadamard, Operator, as_operator
+
+MOST_FACTORED = 2048  # the largest Gram matrix that is diagonalised
+MOST_DENSE = 1 << 23  # the most entries for which a matrix-free operator is formed
+_NEGLIGIBLE = 1e-12  # eigenvalues of the Gram matrix below this share of the largest count as 0
+
+
+def is_small(A: Operator) -> bool:
+    """Whether A's dense matrix and its factors are cheap."""
+    return min(A.shape) <= MOST_FACTORED and (
+        isinstance(A, Dense) or A.shape[0] * A.shape[1] <= MOST_DENSE
+    )
+
+
+def conjugate_gradients(
+    M: Callable[[np.ndarray], np.ndarray],
+    b: np.ndarray,
+    start: np.ndarray | None = None,
+    tolerance: float = 1e-8,
+    iterations: int = 1000,
+) -> np.ndarray:
+    """Solve M x = b for each row of b, for Hermitian M ≥ 0. Each row stops by itself."""
+
+    def dot(u: np.ndarray, v: np.ndarray) -> np.ndarray:
+        return np.vecdot(u, v).real[..., None]
+
+    x, r = (np.zeros_like(b), b) if start is None else (start, b - M(start))
+    p, rr, goal = r, dot(r, r), tolerance**2 * dot(b, b)
+    for iteration in range(iterations):
+        if not np.isfinite(rr).all():
+            raise DivergenceError(f"conjugate gradients diverged at iteration {iteration}")
+        active = rr > goal
+        if not active.any():
+            break
+        Mp = M(p)
+        curvature = dot(p, Mp)
+        alpha = np.divide(rr, curvature, out=np.zeros_like(rr), where=active & (curvature > 0))
+        x, r = x + alpha * p, r - alpha * Mp
+        previous, rr = rr, dot(r, r)
+        p = r + np.divide(rr, previous, out=np.zeros_like(rr), where=active) * p
+    return x
+
+
+class DampedInverse:
+    """r ↦ argmin_x ‖A x − r‖² + λ ‖x‖² = Aᴴ (A Aᴴ + λ I)⁻¹ r; the pseudo-inverse at λ = 0."""
+
+    def __init__(self, A: Operator) -> None:
+        self.A, self.exact = A, True
+        self.U: Operator | None = None
+        if isinstance(A, Hadamard):  # Rows are orthogonal, unless they are repeats.
+            self.eigenvalues = A.shape[1] * np.bincount(A.rows)[A.rows].astype(np.float64)
+        elif is_small(A):
+            matrix = A.matrix()
+            if A.shape[0] <= A.shape[1]:
+                eigenvalues, U = np.linalg.eigh(matrix @ matrix.conj().T)
+            else:
+                U, singular, _ = np.linalg.svd(matrix, full_matrices=False)
+                eigenvalues = singular**2
+            seen = eigenvalues > _NEGLIGIBLE * eigenvalues.max()
+            self.U, self.eigenvalues = Dense(U), np.where(seen, eigenvalues, np.inf)
+        else:
+            self.exact = False
+
+    def __call__(self, r: np.ndarray, damping: Any = 0.0, **iterative: Any) -> np.ndarray:
+        """`damping` is a number or one for each row of r. The options go to conjugate gradients."""
+        A = self.A
+        if not self.exact:
+            return conjugate_gradients(
+                lambda x: A.adjoint(A.forward(x)) + damping * x, A.adjoint(r), **iterative
+            )
+        weights = (1 / (self.eigenvalues + damping)).astype(r.real.dtype)
+        if self.U is None:
+            return A.adjoint(weights * r)
+        return A.adjoint(self.U.forward(weights * self.U.adjoint(r)))
+
+
+def linear_inverse(A: Any, y: np.ndarray) -> np.ndarray:
+    """The least-squares solution (..., n) of least norm, for readings (..., m)."""
+    A, y = as_operator(A), checks.finite(y, "readings")
+    return DampedInverse(A)(y.astype(np.result_type(y, np.float64)))

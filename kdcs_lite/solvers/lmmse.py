@@ -1,0 +1,15 @@
+"""The linear minimum mean squared error estimate x̂ = μ + K (y − A μ)."""
+
+import numpy as np
+
+FLOOR = 1e-9  # least noise variance, as a share of the readings' own: float32 resolves no more
+
+
+def lmmse_gain(A: np.ndarray, AC: np.ndarray, noise_variance: float) -> np.ndarray:
+    """K = C Aᵀ (A C Aᵀ + s² I)⁻¹ of shape (n, m), from A and the product A C, both (m, n).
+
+    C is the covariance of the signals; only its product with A is ever needed.
+    """
+    G = AC @ A.T
+    G[np.diag_indices_from(G)] += max(noise_variance, FLOOR * np.trace(G) / len(G), 1e-30)
+    return np.linalg.solve(G, AC).T

@@ -1,0 +1,40 @@
+"""Telling Gaussian noise, drift and photon noise apart by how the residuals grow with the scene."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+from ...operators import Noise
+
+ROUNDING = 1e-5  # residuals below this share of the readings are float32's own
+
+
+def fit_noise(
+    kind: Noise, X: np.ndarray, Y: np.ndarray, predicted: np.ndarray, explained: np.ndarray
+) -> Noise:
+    """The fewest terms of  var = explained + gaussian² + drift² ‖x‖² + photon · light  that fit.
+
+    X, Y and `predicted` are held-out signals, their readings and the operator's. `explained` is
+    each one's variance that the calibration's own uncertainty accounts for.
+    """
+    (count, m), X = Y.shape, X.astype(np.float64)
+    observed = np.mean((Y - predicted) ** 2, axis=1)
+    base = explained + ROUNDING**2 * np.mean(Y**2) + 1e-30
+    terms = np.column_stack([np.ones(count), np.vecdot(X, X), kind.light(X, predicted).mean(axis=1)])
+
+    fits = []
+    for size in range(4):
+        for used in map(list, itertools.combinations(range(3), size)):
+            amounts, variance = np.zeros(3), base + (observed.mean() if used else 0)
+            for _ in range(6 if used else 0):  # Reweighted least squares finds the likeliest.
+                amounts[used] = nnls(terms[:, used] / variance[:, None], (observed - base) / variance)[0]
+                variance = base + terms @ amounts
+            ratio = np.maximum(observed / variance, 1e-300)
+            fits.append((m * np.sum(np.log(variance) + ratio), size, amounts, m / 2 * ratio.var()))
+    # Schwarz's criterion, made stricter where even the best fit scatters more than chance.
+    scatter = max(min(fits, key=lambda fit: fit[0])[3], 1)
+    penalty = scatter * np.log(count * m)
+    gaussian2, drift2, photon = min(fits, key=lambda fit: fit[0] + penalty * fit[1])[2]
+    return replace(kind, gaussian=gaussian2**0.5, drift=drift2**0.5, photon=photon)

@@ -1,0 +1,186 @@
+"""A single-pixel camera: the patterns that it is meant to show, and what it really measures."""
+
+import zlib
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks
+from ..errors import InputError
+from ..files import Archive, open_archive, save_archive
+from ..files.atomic import PathLike
+from ..images import Size, as_images, as_size, from_signals, to_signals
+from ..operators import Dense, Hadamard, Noise, Operator, as_operator, hadamard_rows
+from ..operators import with_fixed_error
+from ..operators.storage import describe, rebuild
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Readings are y = gain · (A x + noise), where A = `operator` and A_k = `patterns`.
+
+    Build one with `Camera.hadamard` or `Camera.of`, then `simulated` or `calibrate` it.
+    gain: the lab's units for one unit of the default scale; one number, or one for each channel.
+    uncertainty: σ of the fixed error that a calibration could not determine.
+    findings: what a calibration found; empty for any other camera.
+    """
+
+    size: Size
+    patterns: Operator
+    operator: Operator
+    noise: Noise = field(default_factory=Noise)
+    gain: tuple[float, ...] = (1.0,)
+    uncertainty: float = 0.0
+    findings: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        (height, width), (_, n) = self.size, self.patterns.shape
+        if n != height * width or self.operator.shape != self.patterns.shape:
+            raise InputError(f"patterns of {n} pixels do not fit images of {height}x{width}")
+        if self.patterns.dtype.kind == "c":
+            raise InputError("a camera's patterns must be real, not complex")
+        if not all(np.isfinite(self.gain)) or not all(self.gain):
+            raise InputError(f"the gain must be finite and not zero, not {self.gain}")
+
+    @classmethod
+    def of(cls, size: int | Size, patterns: Any) -> "Camera":
+        """An ideal camera from a matrix (m, n) or (m, height, width), or any LinearOperator."""
+        size = as_size(size)
+        if isinstance(patterns, np.ndarray) and patterns.shape[1:] == size:
+            patterns = patterns.reshape(len(patterns), -1)
+        A = as_operator(patterns)
+        probes = np.random.default_rng(0).random((8, A.shape[1])) ** 64  # a few bright pixels each
+        signed = (A.entries if isinstance(A, Dense) else A.forward(probes)).real.min() < -1e-9
+        return cls(size, A, A, Noise(signed=bool(signed)))
+
+    @classmethod
+    def hadamard(
+        cls, size: int | Size, rows: str | ArrayLike = "cake-cutting", count: int | None = None
+    ) -> "Camera":
+        """An ideal camera with the first `count` Hadamard patterns of an order or a list of rows."""
+        size = as_size(size)
+        numbers = hadamard_rows(rows, size, count) if isinstance(rows, str) else rows
+        A = Hadamard(size[0] * size[1], numbers)
+        if count is not None and count != A.shape[0]:
+            if not 0 < count < A.shape[0]:
+                raise InputError(f"there are {A.shape[0]} rows, so a count of {count} is impossible")
+            A = Hadamard(A.shape[1], A.rows[:count])
+        return cls(size, A, A)
+
+    def simulated(
+        self,
+        sigma: float = 0.0,
+        *,
+        drift: bool = False,
+        noise: float = 0.0,
+        photons: float | None = None,
+        seed: int = 0,
+    ) -> "Camera":
+        """This camera with an error A_u of N(0, σ²) entries: fixed by `seed`, or drifting.
+
+        noise: the standard deviation of Gaussian noise. photons: the mean count that one white
+        pixel gives in one reading, for Poisson noise. Either replaces the camera's own.
+        """
+        checks.at_least(sigma, 0, "sigma")
+        checks.whole(seed, 0, "the seed")
+        changes = {"gaussian": noise, "drift": sigma * drift}
+        if photons is not None:
+            checks.positive(photons, "photons")
+            changes["photon"] = 1 / photons
+        errors = replace(self.noise, **{name: v for name, v in changes.items() if v})  # type: ignore[arg-type]
+        rng = np.random.default_rng([seed, 0, 1])
+        operator = with_fixed_error(self.operator, 0 if drift else sigma, rng)
+        return replace(self, operator=operator, noise=errors)
+
+    def sense(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Readings (count, channels, m) on the default scale, of signals (count, channels, n)."""
+        drift = float(np.hypot(self.noise.drift, self.uncertainty))
+        return replace(self.noise, drift=drift).read(self.operator, x, rng)
+
+    def read(self, images: ArrayLike, seed: int = 0) -> np.ndarray:
+        """Simulated readings (count, m) or (count, m, channels), in the lab's units."""
+        images = as_images(images, self.size)
+        # Other images get other noise under the same seed.
+        rng = np.random.default_rng([seed, zlib.crc32(images[:16].tobytes())])
+        y = self.sense(to_signals(images), rng)
+        y = y * _gain_column(self.gain, y.shape[1])
+        return from_signals(y, (y.shape[2], *images.shape[3:]))
+
+    def to_default_scale(self, readings: ArrayLike, gain: ArrayLike | None = None) -> np.ndarray:
+        """Checked readings (count, m[, channels]) over the gain, as (count, channels, m)."""
+        y, m = np.atleast_2d(checks.finite_real(readings, "readings")), self.patterns.shape[0]
+        if y.ndim > 3 or y.shape[1] != m or not y.size:
+            raise InputError(
+                f"readings for {m} patterns must have shape (count, {m}) or (count, {m}, channels), "
+                f"not {y.shape}"
+            )
+        y = y.reshape(len(y), m, -1).swapaxes(1, 2)
+        return y / _gain_column(self.gain if gain is None else gain, y.shape[1]).astype(y.dtype)
+
+    def usable_readings(
+        self, readings: ArrayLike, valid: ArrayLike | None, gain: ArrayLike | None = None
+    ) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+        """`to_default_scale` with invalid readings zeroed, and the acquisitions grouped by which
+        of theirs are valid: a list of (mask of readings, mask of acquisitions)."""
+        values, m = np.atleast_2d(checks.floating(readings, "readings")), self.patterns.shape[0]
+        masks = np.atleast_2d(np.ones(m, bool) if valid is None else np.asarray(valid, bool))
+        if masks.shape not in ((1, m), (len(values), m)) or not masks.any(axis=1).all():
+            raise InputError(f"`valid` needs {m} booleans for each acquisition, not all false")
+        if values.shape[1] == m and not masks.all():
+            values = np.where(masks.reshape(masks.shape + (1,) * (values.ndim - 2)), values, 0)
+        y = self.to_default_scale(values, gain)
+        kinds = {mask.tobytes(): mask for mask in masks}.values()
+        return y, [(k, np.broadcast_to((masks == k).all(axis=1), len(y))) for k in kinds]
+
+    def gain_from_white(self, readings: ArrayLike) -> np.ndarray:
+        """The gain of each channel, from readings of a scene that is 1 everywhere."""
+        white = self.operator.forward(np.ones(self.operator.shape[1]))
+        if not white.any():
+            raise InputError("these patterns read zero for a white scene: pass the gain itself")
+        return self.to_default_scale(readings, 1.0).mean(axis=0) @ white / (white @ white)
+
+    def has_patterns_of(self, other: "Camera") -> bool:
+        if self.size != other.size or self.patterns.shape != other.patterns.shape:
+            return False
+        probe = np.random.default_rng(0).normal(size=self.patterns.shape[1])
+        ours, theirs = self.patterns.forward(probe), other.patterns.forward(probe)
+        return bool(np.linalg.norm(ours - theirs) <= 1e-5 * np.linalg.norm(ours))
+
+    def describe(self, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+        """The camera's part of a file's header. Its arrays are added to `arrays`."""
+        ideal = self.operator is self.patterns
+        return {
+            **vars(self),
+            "patterns": describe(self.patterns, arrays),
+            "operator": None if ideal else describe(self.operator, arrays),
+            "noise": asdict(self.noise),
+        }
+
+    @classmethod
+    def from_archive(cls, archive: Archive) -> "Camera":
+        saved = archive.header["camera"]
+        patterns = rebuild(saved["patterns"], archive.arrays)
+        operator = rebuild(saved["operator"], archive.arrays) or patterns
+        noise, gain = Noise(**saved["noise"]), tuple(saved["gain"])
+        size = as_size(saved["size"])
+        return cls(size, patterns, operator, noise, gain, saved["uncertainty"], saved["findings"])
+
+    def save(self, path: PathLike) -> None:
+        arrays: dict[str, np.ndarray] = {}
+        save_archive(path, "calibration", {"camera": self.describe(arrays)}, arrays)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Camera":
+        with open_archive(path, "calibration") as archive:
+            return cls.from_archive(archive)
+
+
+def _gain_column(gain: ArrayLike, channels: int) -> np.ndarray:
+    column = checks.finite_real(gain, "the gain").reshape(-1, 1)
+    if len(column) not in (1, channels):
+        raise InputError(f"there are gains for {len(column)} channels, and readings for {channels}")
+    if not column.all():
+        raise InputError("the gain must not be zero")
+    return column if (column != 1).any() else column.astype(np.float32)

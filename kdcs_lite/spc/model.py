@@ -1,0 +1,119 @@
+"""A trained network, with everything that it needs to reconstruct."""
+
+import warnings
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import DivergenceError, InputError
+from ..files import open_archive, save_archive
+from ..files.atomic import PathLike
+from ..images import from_signals
+from ..nn import Params
+from ..operators.storage import describe, rebuild
+from ..training import Stage
+from .admm import Architecture, admm, parameter_shapes
+from .camera import Camera
+from .sensing import Sensing
+
+PIXELS_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Model:
+    """Unrolled ADMM for one camera. `camera` is the best knowledge of the one it trained on.
+
+    levels: the lowest and highest root mean square of its training readings, on the default scale.
+    training: the settings and history of its run.
+    """
+
+    architecture: Architecture
+    params: Params
+    sensing: Sensing
+    camera: Camera
+    channels: int = 1
+    levels: tuple[float, float] = (0.0, np.inf)
+    training: dict[str, Any] = field(default_factory=dict)
+
+    def stages(self, y: np.ndarray, params: Params | None = None) -> list[Stage]:
+        """Every stage for float32 readings (batch, channels, m) on the default scale."""
+        return admm(params or self.params, y, self.sensing, self.architecture, self.camera.size)
+
+    def estimate(self, y: np.ndarray) -> np.ndarray:
+        """The last stage's x (count, channels, n), clipped to [0, 1], in bounded memory."""
+        n = self.sensing.A.shape[1]
+        x, step = np.empty((*y.shape[:2], n), np.float32), max(2, PIXELS_AT_ONCE // n)
+        for start in range(0, len(y), step):
+            with np.errstate(over="ignore", invalid="ignore"):
+                stages = self.stages(y[start : start + step])
+            if not np.isfinite(stages[-1].x).all():
+                first = next(i for i, s in enumerate(stages, 1) if not np.isfinite(s.x).all())
+                raise DivergenceError(f"the estimate is not finite after stage {first}")
+            np.clip(stages[-1].x, 0, 1, out=x[start : start + step])
+        return x
+
+    def reconstruct(
+        self, readings: ArrayLike, *, gain: ArrayLike | None = None, valid: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Images (count, height, width[, channels]) in [0, 1] from readings (count, m[, channels]).
+
+        gain: the readings' units, in place of the calibration's.
+        valid: booleans (m,) or (count, m), false for readings to leave out.
+        """
+        y, groups = self.camera.usable_readings(readings, valid, gain)
+        if y.shape[1] != self.channels:
+            raise InputError(f"the model takes {self.channels} channel(s), not {y.shape[1]}")
+        self._check_level(y, gain_given=gain is not None)
+        x = np.empty((*y.shape[:2], self.sensing.A.shape[1]), np.float32)
+        for kept, items in groups:
+            sensing = self.sensing if kept.all() else self.sensing.without(~kept)
+            model = Model(self.architecture, self.params, sensing, self.camera)
+            x[items] = model.estimate(y[items].astype(np.float32))
+        return from_signals(x, (*self.camera.size, *np.shape(readings)[2:]))
+
+    def _check_level(self, y: np.ndarray, gain_given: bool) -> None:
+        level, (low, high) = float(np.median(reading_levels(y))), self.levels
+        if level == 0 or low / 3 <= level <= 1.5 * high:
+            return
+        message = (
+            f"the readings' level is {level:.3g} after the gain, but this model knows {low:.3g} to "
+            f"{high:.3g}: give their units with --gain, or a white reference with --white"
+        )
+        if not gain_given and not low / 30 <= level <= 4 * high:
+            raise InputError(message)
+        warnings.warn(message, stacklevel=3)
+
+    def save(self, path: PathLike) -> None:
+        arrays: dict[str, np.ndarray] = {}
+        header = {
+            "architecture": asdict(self.architecture),
+            "camera": self.camera.describe(arrays),
+            "sensing": {name: describe(part, arrays) for name, part in vars(self.sensing).items()},
+            "channels": self.channels,
+            "levels": self.levels,
+            "training": self.training,
+        }
+        params = {f"params/{name}": p for name, p in self.params.items()}
+        save_archive(path, "camera model", header, arrays | params)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Model":
+        with open_archive(path, "camera model") as archive:
+            header, params = archive.header, archive.group("params")
+            architecture, channels = Architecture(**header["architecture"]), header["channels"]
+            if {k: p.shape for k, p in params.items()} != parameter_shapes(architecture, channels):
+                raise InputError("damaged: its weights do not fit its architecture")
+            parts = {name: rebuild(part, archive.arrays) for name, part in header["sensing"].items()}
+            sensing, camera = Sensing(**parts), Camera.from_archive(archive)
+            if sensing.A.shape != camera.patterns.shape:
+                raise InputError("damaged: its network does not fit its camera")
+            low, high = map(float, header["levels"])
+            params = {name: p.astype(np.float32, copy=False) for name, p in params.items()}
+            return cls(architecture, params, sensing, camera, channels, (low, high), header["training"])
+
+
+def reading_levels(y: np.ndarray) -> np.ndarray:
+    """The root mean square of each acquisition in y (count, channels, m)."""
+    return np.sqrt(np.mean(np.square(y, dtype=np.float64), axis=(1, 2)))

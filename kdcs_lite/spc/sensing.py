@@ -1,0 +1,107 @@
+"""What the network is told about the camera: its operator, and how to go back from readings."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..errors import InputError
+from ..images import Size
+from ..operators import Dense, Diagonal, Hadamard, Operator, Product, ShrinkMean
+from ..solvers.inverse import is_small
+from ..solvers.lmmse import lmmse_gain
+
+LEAST_VARIANCE = 1e-3  # of any pixel, over the mean: none may become impossible to correct
+
+
+@dataclass(frozen=True)
+class Sensing:
+    """A (m, n) is the operator that the network believes, and K (n, m) takes residuals back.
+
+    The network starts from μ + K_0 (y − A μ). A_k is the nominal operator, and
+    K_k = A_kᵀ / ‖A_k‖²: every network's fidelity gradient goes through these two.
+    """
+
+    A: Operator
+    K: Operator
+    K_0: Operator
+    mu: np.ndarray
+    A_k: Operator
+    K_k: Operator
+
+    def __post_init__(self) -> None:
+        m, n = self.A_k.shape
+        shapes = (self.A.shape, self.K.shape, self.K_0.shape, self.K_k.shape, self.mu.shape)
+        if shapes != ((m, n), (n, m), (n, m), (n, m), (n,)):
+            raise InputError(f"operators of shapes {shapes} do not fit patterns of {m} x {n}")
+
+    def start(self, y: np.ndarray) -> np.ndarray:
+        if not self.mu.any():
+            return self.K_0.forward(y)
+        return self.mu + self.K_0.forward(y - self.A.forward(self.mu))
+
+    def without(self, missing: np.ndarray) -> "Sensing":
+        """The same, ignoring the readings where the boolean `missing` (m,) is true."""
+        blind = {name: _ignoring(getattr(self, name), missing) for name in ("K", "K_0", "K_k")}
+        return replace(self, **blind)  # type: ignore[arg-type]
+
+
+def _ignoring(K: Operator, missing: np.ndarray) -> Operator:
+    if not isinstance(K, Dense):
+        return Product(K, Diagonal(~missing))
+    # Give the missing residuals the values that make the step K r shortest.
+    basis = np.linalg.qr(K.matrix()[:, missing])[0]
+    return Dense(((K.entries - basis @ (basis.T @ K.entries)) * ~missing).astype(np.float32))
+
+
+def _balanced(A: Operator) -> Operator:
+    """W, which shrinks the readings' mean to the size of the rest: 0/1 masks need that."""
+    m = A.shape[0]
+    mean_part = np.linalg.norm(A.adjoint(np.ones(m))) / np.sqrt(m)
+    rest = Product(ShrinkMean(m, 0), A).norm
+    return ShrinkMean(m, rest / mean_part if mean_part > 2 * rest > 0 else 1)
+
+
+def scaled_adjoint(A: Operator) -> Operator:
+    """Aᵀ W² / ‖W A‖²: the adjoint, once A and y are divided by A's spectral norm."""
+    if isinstance(A, Hadamard):
+        return A.norm**-2 * A.H
+    W = _balanced(A)
+    norm = Product(W, A).norm
+    if norm == 0:
+        raise InputError("the patterns are all zero")
+    return norm**-2 * Product(A.H, W, W)
+
+
+def paper_sensing(A_k: Operator) -> Sensing:
+    """The paper's: the nominal operator throughout, starting from x = Aᵀ y."""
+    K_k = scaled_adjoint(A_k)
+    return Sensing(A_k, K_k, K_k, np.zeros(A_k.shape[1], np.float32), A_k, K_k)
+
+
+def fitted_sensing(
+    A: Operator, A_k: Operator, size: Size, x: np.ndarray, noise_variance: float
+) -> Sensing:
+    """Sensing for images like x (count, n), whose readings differ from A x by that variance.
+
+    K = P Aᵀ (A P Aᵀ + ρ I)⁻¹ projects onto the readings, moving each pixel as far as it tends to
+    vary (P), and damped by ρ = noise variance / the variance of the estimate's error.
+    K_0 is the linear MMSE gain. Where dense matrices are too large, both are matrix-free.
+    """
+    from .prior import Prior, mean_image
+
+    m, n = A.shape
+    K_k = scaled_adjoint(A_k)
+    if not is_small(A):
+        K = K_k if A is A_k else scaled_adjoint(A)
+        return Sensing(A, K, K, mean_image(x), A_k, K_k)
+    prior, matrix = Prior(x, size, m), A.matrix()
+    K_0 = Dense(lmmse_gain(matrix, prior.times(matrix), noise_variance).astype(np.float32))
+    sample = prior.deviations[:256]
+    error = np.mean((K_0.forward(A.forward(sample)) - sample) ** 2)
+    rho = float(noise_variance / (error + noise_variance * np.sum(K_0.entries**2) / n + 1e-12))
+    if isinstance(A, Hadamard):  # A Aᵀ = n I, and the transform is far quicker than a matrix.
+        K = 1 / (A.norm**2 + rho) * A.H
+    else:
+        AP = matrix * (prior.variances() + LEAST_VARIANCE)
+        K = Dense(lmmse_gain(matrix, AP, rho).astype(np.float32))
+    return Sensing(A, K, K_0, prior.mu, A_k, K_k)
