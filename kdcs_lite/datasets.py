@@ -63,5 +63,8 @@ def _download(url: str, path: Path, checksum: str) -> None:
     with atomic_write(path) as file, reading(url, "a gzip file"):
         file.write(content)
         file.seek(0)
-        if hashlib.sha256(gzip.GzipFile(fileobj=file, mode="rb").read(_MOST_BYTES)).hexdigest() != checksum:
+        if (
+            hashlib.sha256(gzip.GzipFile(fileobj=file, mode="rb").read(_MOST_BYTES)).hexdigest()
+            != checksum
+        ):
             raise InputError("the download does not match MNIST's checksum")

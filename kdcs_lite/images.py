@@ -22,7 +22,7 @@ def as_size(size: int | Size) -> Size:
 
 
 def as_images(values: ArrayLike, size: int | Size | None = None) -> np.ndarray:
-    """A float32 stack in [0, 1] from floats, uint8 or uint16, resized to `size` if that is given."""
+    """A float32 stack in [0, 1] from floats, uint8 or uint16, resized to `size` if given."""
     array = np.asarray(values)
     if array.ndim == 2 and (size is None or array.shape == as_size(size)):
         array = array[None]
@@ -31,7 +31,9 @@ def as_images(values: ArrayLike, size: int | Size | None = None) -> np.ndarray:
             "images must have shape (count, height, width) or (count, height, width, channels), "
             f"not {array.shape}"
         )
-    if array.dtype.kind == "u" and array.dtype.itemsize <= 2 and array.max() > 1:
+    if array.ndim == 4 and array.shape[1] in (1, 3) and array.shape[3] > 4:
+        raise InputError(f"images of shape {array.shape} must have their channels last")
+    if array.dtype.kind == "u" and array.dtype.itemsize <= 2:
         array = np.divide(array, np.iinfo(array.dtype).max, dtype=np.float32)
     array = checks.finite_real(array, "images")
     low, high = array.min(), array.max()

@@ -24,6 +24,11 @@ def psnr(truth: ArrayLike, estimate: ArrayLike) -> np.ndarray:
         return -10 * np.log10(((x - y) ** 2).reshape(len(x), -1).mean(axis=1, dtype=np.float64))
 
 
+def mean_psnr(truth: ArrayLike, estimate: ArrayLike) -> float:
+    """The mean PSNR. No image counts for more than 100 dB, as an exact one would hide the rest."""
+    return float(np.minimum(psnr(truth, estimate), 100).mean())
+
+
 def ssim(truth: ArrayLike, estimate: ArrayLike) -> np.ndarray:
     """Structural similarity with scikit-image's defaults: the mean over 7x7 windows of
 

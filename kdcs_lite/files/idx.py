@@ -15,7 +15,7 @@ _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: "
 
 def is_idx(path: Path) -> bool:
     name = path.name.lower().removesuffix(".gz")
-    return name.endswith(("ubyte", ".idx")) or "-idx" in name and "." not in name
+    return name.endswith(("ubyte", ".idx")) or ("-idx" in name and "." not in name)
 
 
 def read_idx(path: Path) -> np.ndarray:

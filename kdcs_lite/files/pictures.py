@@ -72,20 +72,12 @@ def _read_picture(path: Path, size: Size | None, colour: bool) -> np.ndarray:
         return as_images(pixels[None], size)[0]
 
 
-def picture_names(path: PathLike, count: int) -> list[Path]:
+def _numbered(path: PathLike, count: int) -> list[Path]:
     """`path` for one picture; for several, its name with each one's number."""
     path, digits = Path(path), len(str(count - 1))
     if count == 1:
         return [path]
     return [path.with_stem(f"{path.stem}_{i:0{digits}}") for i in range(count)]
-
-
-def write_picture(path: PathLike, pixels: np.ndarray) -> None:
-    """Write one picture of uint8, or of booleans as 1 bit."""
-    from PIL import Image
-
-    with atomic_write(path) as file:
-        Image.fromarray(pixels).save(file, Image.registered_extensions()[Path(path).suffix.lower()])
 
 
 def write_pictures(path: PathLike, images: np.ndarray, white: float | None = 1.0) -> list[Path]:
@@ -97,17 +89,17 @@ def write_pictures(path: PathLike, images: np.ndarray, white: float | None = 1.0
     from PIL import Image
 
     checks.one_of(Path(path).suffix.lower(), WRITABLE, "picture format")
-    png, names = Path(path).suffix.lower() == ".png", picture_names(path, len(images))
+    png, names = Path(path).suffix.lower() == ".png", _numbered(path, len(images))
     if png and images.shape[3:] not in ((), (1,), (3,)):
         raise InputError(f"{path}: PNG cannot hold {images.shape[3]} channels: use .tif or .npy")
     for name, image in zip(names, images, strict=True):
         planes = np.moveaxis(np.atleast_3d(image), 2, 0)
-        if png:
-            levels = np.clip(image / (white or max(image.max(), 1e-30)), 0, 1) * 255
-            shape = image.shape if len(planes) == 3 else image.shape[:2]
-            write_picture(name, levels.round().astype(np.uint8).reshape(shape))
-        else:
-            first, *rest = (Image.fromarray(plane.astype(np.float32)) for plane in planes)
-            with atomic_write(name) as file:
+        with atomic_write(name) as file:
+            if png:
+                levels = np.clip(image / (white or max(image.max(), 1e-30)), 0, 1) * 255
+                shape = image.shape if len(planes) == 3 else image.shape[:2]
+                Image.fromarray(levels.round().astype(np.uint8).reshape(shape)).save(file, "PNG")
+            else:
+                first, *rest = (Image.fromarray(plane.astype(np.float32)) for plane in planes)
                 first.save(file, "TIFF", save_all=True, append_images=rest)
     return names

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from numba import njit
+from numba import extending, njit
 
 # Reordered sums and fused multiply-adds are allowed; NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -24,6 +24,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
     return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """An operation written in LLVM: `typer` maps argument types to (signature, emitter)."""
+    return extending.intrinsic(typer)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

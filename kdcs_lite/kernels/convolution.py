@@ -1,6 +1,7 @@
 """A stack of 3x3 convolutions with ReLU between them: memory layout and threads for `stack`."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -50,7 +51,7 @@ def _layouts(channels: tuple[int, ...], lanes: int) -> tuple[_Layout, _Layout]:
     starts = [starts[-1], *starts[:-1], 0]
 
     def layout(pitches: list[int], starts: list[int]) -> _Layout:
-        sizes = [round_up((9 * a + 1) * b, 16) for a, b in zip(pitches, pitches[1:], strict=False)]
+        sizes = [round_up((9 * a + 1) * b, 16) for a, b in itertools.pairwise(pitches)]
         offsets = np.cumsum([0, *sizes]).tolist()
         return _Layout(np.column_stack([pitches, starts, offsets]), pitches, offsets, lanes)
 

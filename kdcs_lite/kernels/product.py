@@ -4,9 +4,8 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from .compiler import subroutine
+from .compiler import intrinsic, subroutine
 from .vector import (
     CONTRACT,
     REGISTERS,
@@ -74,8 +73,9 @@ def product(
     shape: tuple[int, int, int],
     add: bool,
 ) -> None:
-    """C = A B, or C += A B if `add`; shape = (rows, depth, columns), rounding columns up to vectors.
+    """C = A B, or C += A B if `add`; columns are rounded up to whole vectors.
 
+    shape = (rows, depth, columns),
     strides = (c_row, a_row, a_step, b_row), and A[i, k] = a[i a_row + k a_step].
     """
     rows, depth, columns = shape

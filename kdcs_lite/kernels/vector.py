@@ -13,7 +13,9 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+from .compiler import intrinsic
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
     ","
@@ -135,7 +137,9 @@ def butterflies(_: Any, vector: Any, first: Any) -> Any:
             gap = 1 << level
             partner = emit_shuffle(builder, value, [i ^ gap for i in range(vector.lanes)])
             signs = vector.llvm()([-1.0 if i & gap else 1.0 for i in range(vector.lanes)])
-            mixed = builder.fadd(builder.fmul(value, signs, flags=CONTRACT), partner, flags=CONTRACT)
+            mixed = builder.fadd(
+                builder.fmul(value, signs, flags=CONTRACT), partner, flags=CONTRACT
+            )
             value = mixed if level else builder.select(args[1], mixed, value)
         return value
 

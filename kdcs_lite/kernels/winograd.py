@@ -97,7 +97,9 @@ def _restore_filters(dw: Pointer, dU: Pointer, size: int, buffer: Pointer) -> No
 
 
 @inlined
-def _transform_input(V: Pointer, plane: int, d: Pointer, pitch: int, width: int, buffer: Pointer) -> None:
+def _transform_input(
+    V: Pointer, plane: int, d: Pointer, pitch: int, width: int, buffer: Pointer
+) -> None:
     """V = Bᵀ d B for every channel of one tile."""
     n = lanes(V)
     for c in range(0, pitch, n):
@@ -108,7 +110,9 @@ def _transform_input(V: Pointer, plane: int, d: Pointer, pitch: int, width: int,
 
 
 @inlined
-def _transform_saved(M: Pointer, plane: int, Y: Pointer, pitch: int, width: int, buffer: Pointer) -> None:
+def _transform_saved(
+    M: Pointer, plane: int, Y: Pointer, pitch: int, width: int, buffer: Pointer
+) -> None:
     """M = A Y Aᵀ for every channel of one tile."""
     n = lanes(M)
     for c in range(0, pitch, n):
@@ -213,7 +217,9 @@ def convolve(
             product(M + k * plane, V_k, U + k * u_plane, strides, shape, k < 0)
         for t in range(block):
             at = (_corner(first + t, across, down) + width + 1) * p_out
-            _restore_output(out, at, M + t * p_out, plane, w + 9 * size, ending, p_out, width, buffer)
+            _restore_output(
+                out, at, M + t * p_out, plane, w + 9 * size, ending, p_out, width, buffer
+            )
     if learn:
         _restore_filters(dw, dU, size, buffer)
 

@@ -1,5 +1,7 @@
 """Small matrix-free pieces, and their products."""
 
+import itertools
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -13,7 +15,7 @@ class Product(Operator):
 
     def __init__(self, *factors: Operator) -> None:
         shapes = [A.shape for A in factors]
-        if any(a[1] != b[0] for a, b in zip(shapes, shapes[1:], strict=False)):
+        if any(a[1] != b[0] for a, b in itertools.pairwise(shapes)):
             raise InputError(f"operators of shapes {shapes} cannot be multiplied")
         self.factors, self.shape = factors, (shapes[0][0], shapes[-1][1])
         self.dtype = np.result_type(*(A.dtype for A in factors))

@@ -1,6 +1,7 @@
 """What separates real readings from the model: y = (A_k + A_u) x + w."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,9 +15,9 @@ def gaussian_noise(
     shape: tuple[int, ...], rng: np.random.Generator, dtype: DTypeLike = np.float64
 ) -> np.ndarray:
     """Unit-variance noise. If complex, each part has variance 1/2 and they are independent."""
-    kind = np.dtype(dtype)
+    kind: Any = np.dtype(dtype)
     if kind.kind == "f":
-        return rng.standard_normal(shape, kind)  # type: ignore[call-overload]
+        return rng.standard_normal(shape, kind)
     parts = gaussian_noise((*shape, 2), rng, np.finfo(kind).dtype) * 0.5**0.5
     return parts.view(kind)[..., 0]
 
@@ -52,7 +53,9 @@ class Noise:
     def __post_init__(self) -> None:
         for name in ("gaussian", "drift", "photon"):
             checks.at_least(getattr(self, name), 0, f"the {name} noise")
-            object.__setattr__(self, name, float(getattr(self, name)))  # NumPy's would widen float32.
+            object.__setattr__(
+                self, name, float(getattr(self, name))
+            )  # NumPy's would widen float32.
 
     def light(self, x: np.ndarray, Ax: np.ndarray) -> np.ndarray:
         """The light behind each reading."""

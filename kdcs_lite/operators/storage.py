@@ -31,7 +31,9 @@ def describe(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     An operator that is the user's own code is stored as its dense matrix.
     """
     if isinstance(value, np.ndarray):
-        twins = (k for k, a in arrays.items() if a.dtype == value.dtype and np.array_equal(a, value))
+        twins = (
+            k for k, a in arrays.items() if a.dtype == value.dtype and np.array_equal(a, value)
+        )
         name = next(twins, f"operators/{len(arrays)}")
         arrays[name] = value
         return {"array": name}

@@ -1,10 +1,33 @@
-"""The single-pixel camera: patterns, readings, calibration, and reconstruction with or without training."""
+"""The single-pixel camera: patterns out, readings in, calibration, training and images."""
 
 from .admm import Architecture
-from .calibration import calibrate
+from .calibration import calibrate, calibration_figure, calibration_report
 from .camera import Camera
+from .classical import reconstruct
+from .evaluation import Score, score
 from .fit import train
+from .layout import Layout
 from .model import Model
+from .patterns import frames, write_patterns
 from .presets import PRESETS, Recipe
+from .readings import Readings, prepare_readings
 
-__all__ = ["PRESETS", "Architecture", "Camera", "Model", "Recipe", "calibrate", "train"]
+__all__ = [
+    "PRESETS",
+    "Architecture",
+    "Camera",
+    "Layout",
+    "Model",
+    "Readings",
+    "Recipe",
+    "Score",
+    "calibrate",
+    "calibration_figure",
+    "calibration_report",
+    "frames",
+    "prepare_readings",
+    "reconstruct",
+    "score",
+    "train",
+    "write_patterns",
+]

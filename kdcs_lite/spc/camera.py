@@ -12,8 +12,15 @@ from ..errors import InputError
 from ..files import Archive, open_archive, save_archive
 from ..files.atomic import PathLike
 from ..images import Size, as_images, as_size, from_signals, to_signals
-from ..operators import Dense, Hadamard, Noise, Operator, as_operator, hadamard_rows
-from ..operators import with_fixed_error
+from ..operators import (
+    Dense,
+    Hadamard,
+    Noise,
+    Operator,
+    as_operator,
+    hadamard_rows,
+    with_fixed_error,
+)
 from ..operators.storage import describe, rebuild
 
 
@@ -59,13 +66,15 @@ class Camera:
     def hadamard(
         cls, size: int | Size, rows: str | ArrayLike = "cake-cutting", count: int | None = None
     ) -> "Camera":
-        """An ideal camera with the first `count` Hadamard patterns of an order or a list of rows."""
+        """An ideal camera with the first `count` Hadamard patterns of an order or of `rows`."""
         size = as_size(size)
         numbers = hadamard_rows(rows, size, count) if isinstance(rows, str) else rows
         A = Hadamard(size[0] * size[1], numbers)
         if count is not None and count != A.shape[0]:
             if not 0 < count < A.shape[0]:
-                raise InputError(f"there are {A.shape[0]} rows, so a count of {count} is impossible")
+                raise InputError(
+                    f"there are {A.shape[0]} rows, so a count of {count} is impossible"
+                )
             A = Hadamard(A.shape[1], A.rows[:count])
         return cls(size, A, A)
 
@@ -113,8 +122,7 @@ class Camera:
         y, m = np.atleast_2d(checks.finite_real(readings, "readings")), self.patterns.shape[0]
         if y.ndim > 3 or y.shape[1] != m or not y.size:
             raise InputError(
-                f"readings for {m} patterns must have shape (count, {m}) or (count, {m}, channels), "
-                f"not {y.shape}"
+                f"readings for {m} patterns must have shape (count, {m}[, channels]), not {y.shape}"
             )
         y = y.reshape(len(y), m, -1).swapaxes(1, 2)
         return y / _gain_column(self.gain if gain is None else gain, y.shape[1]).astype(y.dtype)
@@ -134,12 +142,14 @@ class Camera:
         kinds = {mask.tobytes(): mask for mask in masks}.values()
         return y, [(k, np.broadcast_to((masks == k).all(axis=1), len(y))) for k in kinds]
 
-    def gain_from_white(self, readings: ArrayLike) -> np.ndarray:
+    def gain_from_white(self, readings: ArrayLike, valid: ArrayLike | None = None) -> np.ndarray:
         """The gain of each channel, from readings of a scene that is 1 everywhere."""
+        y, groups = self.usable_readings(readings, valid, 1.0)
         white = self.operator.forward(np.ones(self.operator.shape[1]))
-        if not white.any():
+        energy = sum(items.sum() * np.sum(white[kept] ** 2) for kept, items in groups)
+        if not energy:
             raise InputError("these patterns read zero for a white scene: pass the gain itself")
-        return self.to_default_scale(readings, 1.0).mean(axis=0) @ white / (white @ white)
+        return y.sum(axis=0) @ white / energy
 
     def has_patterns_of(self, other: "Camera") -> bool:
         if self.size != other.size or self.patterns.shape != other.patterns.shape:

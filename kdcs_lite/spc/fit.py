@@ -9,7 +9,7 @@ from .. import checks, training
 from ..files.atomic import PathLike
 from ..images import as_images, to_signals
 from ..kernels.threads import blas_threads, thread_count
-from ..metrics import psnr
+from ..metrics import mean_psnr
 from ..nn import Params
 from .admm import initial_params
 from .calibration import LEAST_PAIRS, calibrate
@@ -75,13 +75,15 @@ def train(
     objective = Objective(model, recipe, examples, items, seed, teacher)
     settings = replace(settings, piece=objective.piece)
     if default_budget and recipe.epochs:
-        settings = replace(settings, minutes=None, steps=-(-recipe.epochs * len(x) // objective.batch))
+        settings = replace(
+            settings, minutes=None, steps=-(-recipe.epochs * len(x) // objective.batch)
+        )
     x_held, y_held = examples.take(order[:held], rng)
 
     def validate(params: Params) -> float:
         """Minus the mean PSNR."""
         estimate = replace(model, params=params).estimate(y_held)
-        return -float(np.minimum(psnr(x_held, estimate), 100).mean())
+        return -mean_psnr(x_held, estimate)
 
     identity = None
     if checkpoint is not None:

@@ -105,13 +105,17 @@ class Model:
             architecture, channels = Architecture(**header["architecture"]), header["channels"]
             if {k: p.shape for k, p in params.items()} != parameter_shapes(architecture, channels):
                 raise InputError("damaged: its weights do not fit its architecture")
-            parts = {name: rebuild(part, archive.arrays) for name, part in header["sensing"].items()}
+            parts = {
+                name: rebuild(part, archive.arrays) for name, part in header["sensing"].items()
+            }
             sensing, camera = Sensing(**parts), Camera.from_archive(archive)
             if sensing.A.shape != camera.patterns.shape:
                 raise InputError("damaged: its network does not fit its camera")
             low, high = map(float, header["levels"])
             params = {name: p.astype(np.float32, copy=False) for name, p in params.items()}
-            return cls(architecture, params, sensing, camera, channels, (low, high), header["training"])
+            return cls(
+                architecture, params, sensing, camera, channels, (low, high), header["training"]
+            )
 
 
 def reading_levels(y: np.ndarray) -> np.ndarray:

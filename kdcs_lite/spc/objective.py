@@ -64,7 +64,7 @@ class Objective:
         return (x, y) if self.teacher is None else (x, y, self.teacher.camera.sense(x, rng))
 
     def loss(self, params: Params, batch: Batch, rng: np.random.Generator) -> Any:
-        x, y, *y_t = batch
+        x, y = batch[:2]
         stages = self.student.stages(y, params)
         gap = anp.reshape(stages[-1].x - x, (len(x), -1))
         loss = anp.sum(gap * gap, axis=1) / x[0].size
@@ -73,7 +73,9 @@ class Objective:
         loss = anp.sum(loss) / len(x)
         if self.teacher is None:
             return loss
-        return loss + distillation_loss(stages, self.teacher.stages(*y_t), self.recipe.distillation)
+        return loss + distillation_loss(
+            stages, self.teacher.stages(batch[2]), self.recipe.distillation
+        )
 
 
 def check_teacher(teacher: Model, camera: Camera, channels: int, recipe: Recipe) -> None:

@@ -30,7 +30,9 @@ class Prior:
         """A C, without forming C."""
         Z, axes = self.deviations, (1, 2)
         # S is diagonal in the cosine basis, with the images' mean spectrum.
-        spectrum = np.mean(fft.dctn(Z[:2048].reshape(-1, *self.size), axes=axes, norm="ortho") ** 2, 0)
+        spectrum = np.mean(
+            fft.dctn(Z[:2048].reshape(-1, *self.size), axes=axes, norm="ortho") ** 2, 0
+        )
         if len(Z) < FEW:
             spectrum = np.maximum(spectrum, ndimage.median_filter(spectrum, 5))
         spectrum += 1e-6 * spectrum.mean() + 1e-12

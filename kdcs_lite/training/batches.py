@@ -14,5 +14,8 @@ def shuffled(count: int, batch: int, step: int, seed: int) -> np.ndarray:
     """The indices for step 0, 1, ...: each of `count` samples once an epoch, in a new order."""
     epochs, places = np.divmod(np.arange(step * batch, (step + 1) * batch), count)
     return np.concatenate(
-        [_permutation(count, seed, e)[places[epochs == e]] for e in range(epochs[0], epochs[-1] + 1)]
+        [
+            _permutation(count, seed, e)[places[epochs == e]]
+            for e in range(epochs[0], epochs[-1] + 1)
+        ]
     )

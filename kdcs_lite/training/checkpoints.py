@@ -54,4 +54,4 @@ def load_checkpoint(path: Path, run: str) -> Progress:
                 "this checkpoint belongs to a run with other data or settings: repeat that run "
                 "to finish it, or delete the checkpoint to start afresh"
             )
-        return Progress(**{g: archive.group(g) for g in _ARRAYS}, **archive.header["progress"])
+        return Progress(**archive.header["progress"] | {g: archive.group(g) for g in _ARRAYS})

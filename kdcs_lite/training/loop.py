@@ -17,6 +17,8 @@ from ..nn import Adam, Params, Schedule, value_and_grad
 from ..progress import share_bar
 from .checkpoints import Progress, fingerprint, load_checkpoint, save_checkpoint
 
+CHECKPOINT_SECONDS = 10.0
+
 Batch = tuple[np.ndarray, ...]  # arrays that share their first axis
 Loss = Callable[[Params, Batch, np.random.Generator], Any]  # a mean over the batch's samples
 Draw = Callable[[int, np.random.Generator], Batch]  # the batch for step 0, 1, ...
@@ -38,7 +40,6 @@ class Settings:
     clip: float | None = None
     piece: int = 32
     validations: int = 10
-    checkpoint_seconds: float = 10.0
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -163,7 +164,7 @@ def train(
                     )
                     progress = _validated(moved, recent, validate) if after > before else moved
                     show(settings.spent(progress), f"step {progress.step}, loss {recent:.4g}")
-                    if path and progress.seconds - saved_at >= settings.checkpoint_seconds:
+                    if path and progress.seconds - saved_at >= CHECKPOINT_SECONDS:
                         save_checkpoint(path, run, good)
                         saved_at = progress.seconds
             good = progress

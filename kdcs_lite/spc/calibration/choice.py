@@ -134,7 +134,9 @@ def _kinds_to_try(errors: Collection[str] | None, count: int, m: int, n: int) ->
     for kind in errors:
         checks.one_of(kind, ERRORS, "kind of error")
     if "dense" in errors:
-        alternative = f"fit the matrix-free errors instead ({', '.join(PARTS)}), as the default does"
+        alternative = (
+            f"fit the matrix-free errors instead ({', '.join(PARTS)}), as the default does"
+        )
         checks.fits_memory(size, f"a dense calibration of {m} x {n} entries", alternative)
     return frozenset(errors)
 
@@ -183,7 +185,9 @@ def _check_related(predicted: np.ndarray, Y: np.ndarray) -> None:
     if not p.any():
         return
     # Every reading counts the same, or the brightest alone would decide.
-    correlation = np.vecdot(p, r, axis=0) / (np.linalg.norm(p, axis=0) * np.linalg.norm(r, axis=0) + 1e-30)
+    correlation = np.sum(p * r, axis=0) / (
+        np.linalg.norm(p, axis=0) * np.linalg.norm(r, axis=0) + 1e-30
+    )
     if correlation.mean() < 2 / np.sqrt(Y.size) + 0.02:
         raise InputError(
             "the readings do not follow the images: check that both are in the same order, and "

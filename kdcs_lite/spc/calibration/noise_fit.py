@@ -22,14 +22,18 @@ def fit_noise(
     (count, m), X = Y.shape, X.astype(np.float64)
     observed = np.mean((Y - predicted) ** 2, axis=1)
     base = explained + ROUNDING**2 * np.mean(Y**2) + 1e-30
-    terms = np.column_stack([np.ones(count), np.vecdot(X, X), kind.light(X, predicted).mean(axis=1)])
+    terms = np.column_stack(
+        [np.ones(count), np.vecdot(X, X), kind.light(X, predicted).mean(axis=1)]
+    )
 
     fits = []
     for size in range(4):
         for used in map(list, itertools.combinations(range(3), size)):
             amounts, variance = np.zeros(3), base + (observed.mean() if used else 0)
             for _ in range(6 if used else 0):  # Reweighted least squares finds the likeliest.
-                amounts[used] = nnls(terms[:, used] / variance[:, None], (observed - base) / variance)[0]
+                amounts[used] = nnls(
+                    terms[:, used] / variance[:, None], (observed - base) / variance
+                )[0]
                 variance = base + terms @ amounts
             ratio = np.maximum(observed / variance, 1e-300)
             fits.append((m * np.sum(np.log(variance) + ratio), size, amounts, m / 2 * ratio.var()))

@@ -140,7 +140,7 @@ def _with_gains(optics: Optics, X: np.ndarray, Y: np.ndarray) -> Optics:
     """g_j = 1 + Σ p_j r_j / (Σ p_j² + s²/τ²): the posterior mean under g_j ~ N(1, τ²)."""
     P = replace(optics, g=None).operator().forward(X).astype(np.float64)
     R = Y - P
-    pp, pr = np.maximum(np.vecdot(P, P, axis=0), 1e-30), np.vecdot(P, R, axis=0)
+    pp, pr = np.maximum(np.sum(P * P, axis=0), 1e-30), np.sum(P * R, axis=0)
     s2 = np.mean((R - P * pr / pp) ** 2) * len(X) / max(len(X) - 1, 1) + 1e-30
     tau2 = np.logspace(-10, 0, 41)[:, None]
     variance = tau2 + s2 / pp  # of each least-squares gain

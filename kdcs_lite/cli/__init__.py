@@ -1,0 +1,1 @@
+"""The `kdcs` command: argument parsing and printing. The library loads only once a command runs."""

@@ -1,0 +1,54 @@
+"""What all commands share."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+
+Args = argparse.Namespace
+Parser = argparse.ArgumentParser
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def add_command(commands: Any, name: str, run: Callable[[Args], None]) -> Parser:
+    """A command whose help is the docstring of `run`."""
+    summary = (run.__doc__ or "").partition("\n")[0]
+    parser = commands.add_parser(name, help=summary, description=run.__doc__, allow_abbrev=False)
+    parser.add_argument("--threads", type=int, help="default: KDCS_THREADS, or every allowed core")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def size(text: str) -> tuple[int, int]:
+    """32, or 32x64 for height x width."""
+    height, _, width = text.lower().partition("x")
+    return int(height), int(width or height)
+
+
+def numbers(text: str) -> list[float]:
+    """One number, or several with commas between."""
+    return [float(part) for part in text.split(",")]
+
+
+def check_output(out: Any, suffixes: Collection[str], inputs: Iterable[Any]) -> None:
+    """Before any work, refuse an output of the wrong kind, unwritable, or one of the inputs."""
+    from ..files import source_file
+
+    path = Path(out)
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(f"{out}: the name must end in {' or '.join(suffixes)}")
+    if suffixes and path.is_dir():
+        raise InputError(f"{out}: it is a folder")
+    for source in (source_file(given) for given in inputs if given):
+        if path.exists() and source.exists() and path.samefile(source):
+            raise InputError(f"{out}: it is also an input, and would be overwritten")
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{out}: cannot write in {folder}")

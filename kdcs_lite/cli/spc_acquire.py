@@ -1,0 +1,62 @@
+"""`kdcs spc patterns` and `simulate`: what goes to a camera, and what would come back."""
+
+from pathlib import Path
+from typing import Any
+
+from . import spc_options as options
+from .common import Args, add_command, check_output, size
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "patterns", patterns)
+    parser.add_argument(
+        "--out", required=True, help="a .npy file, or a new folder for 1-bit pictures"
+    )
+    parser.add_argument("--kind", choices=("pairs", "01", "signed"), default="pairs")
+    parser.add_argument("--device", type=size, metavar="HxW", help="enlarge to this many mirrors")
+    parser.add_argument(
+        "--format", choices=("png", "bmp", "tif"), default="png", help="of pictures"
+    )
+    parser.add_argument(
+        "--rows-out", metavar="FILE", help="default: the output's name with _rows.npy"
+    )
+    options.add_patterns(parser)
+
+    parser = add_command(commands, "simulate", simulate)
+    options.add_images(parser, "the scenes")
+    parser.add_argument("--out", required=True, help="the readings: .npy, .mat, .csv or .txt")
+    parser.add_argument("--calibration", metavar="FILE", help="simulate this calibrated camera")
+    options.add_patterns(parser)
+    options.add_simulation(parser)
+
+
+def patterns(args: Args) -> None:
+    """Write the frames that a mirror device shows, and the rows file that goes with them."""
+    from ..files import write_array
+    from ..files.arrays import WRITABLE
+    from ..operators import Hadamard
+    from ..spc import write_patterns
+
+    camera, out = options.camera_from(args), Path(args.out).resolve()
+    rows_out = args.rows_out or out.with_name(f"{out.stem}_rows.npy")
+    check_output(
+        args.out, (".npy",) if out.suffix.lower() in WRITABLE else (), options.inputs(args)
+    )
+    check_output(rows_out, WRITABLE, [*options.inputs(args), args.out])
+    count = write_patterns(args.out, camera, args.kind, args.device, args.format, True)
+    print(f"wrote {count} frames to {args.out}")
+    if isinstance(camera.patterns, Hadamard):
+        write_array(rows_out, camera.patterns.rows)
+        print(f"wrote their rows to {rows_out}")
+
+
+def simulate(args: Args) -> None:
+    """Simulate a camera's readings of images."""
+    from ..files import write_array
+    from ..files.arrays import WRITABLE
+
+    check_output(args.out, WRITABLE, options.inputs(args))
+    camera = options.simulated(options.camera_from(args), args)
+    readings = camera.read(options.images_from(args, camera.size), args.seed)
+    write_array(args.out, readings)
+    print(f"wrote readings {readings.shape} to {args.out}")

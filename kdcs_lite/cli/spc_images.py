@@ -1,0 +1,120 @@
+"""`kdcs spc reconstruct` and `evaluate`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError, naming
+from . import spc_options as options
+from .common import Args, Parser, add_command, check_output, numbers
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "reconstruct", reconstruct)
+    parser.add_argument(
+        "readings", help=".npy, .npz, .mat, CSV or text; FILE:NAME picks a variable"
+    )
+    parser.add_argument("--out", required=True, help="the images: .npy, .mat, .png or .tif")
+    _add_reconstruction(parser)
+
+    parser = add_command(commands, "evaluate", evaluate)
+    options.add_images(parser, "the true scenes")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--readings", metavar="FILE", help="their readings, to reconstruct")
+    source.add_argument("--estimates", metavar="SOURCE", help="or images already reconstructed")
+    parser.add_argument("--json", action="store_true", help="print one line of JSON")
+    _add_reconstruction(parser)
+
+
+def _add_reconstruction(parser: Parser) -> None:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--model", metavar="FILE", help="a trained network")
+    source.add_argument("--calibration", metavar="FILE", help="a calibrated camera, for --method")
+    add = parser.add_argument
+    add(
+        "--method",
+        choices=("tv", "linear", "tikhonov", "anisotropic-tv"),
+        help="without a model (default tv)",
+    )
+    add("--weight", type=float, help="of the penalty; by default the readings choose it")
+    add("--partial", action="store_true", help="let a model take an acquisition that stopped early")
+    units = parser.add_mutually_exclusive_group()
+    units.add_argument(
+        "--gain", type=numbers, help="the readings' units; one, or one for each channel"
+    )
+    units.add_argument(
+        "--white", metavar="FILE", help="readings of a white scene, which give the gain"
+    )
+    options.add_patterns(parser)
+    options.add_layout(parser)
+
+
+def _images(args: Args) -> tuple["np.ndarray", bool]:
+    """The reconstruction, and whether white is 1 in it."""
+    from .. import spc
+
+    if args.model and (args.method or args.weight):
+        raise InputError("--method and --weight are for reconstruction without --model")
+    model = spc.Model.load(args.model) if args.model else None
+    camera = options.camera_from(args, model.camera if model else None)
+    channels, m = model.channels if model else len(camera.gain), camera.patterns.shape[0]
+    readings, gain = options.readings_from(args.readings, args, camera, channels), args.gain
+    if args.white:
+        white = options.readings_from(args.white, args, camera, channels)
+        with naming(args.white):
+            gain = camera.gain_from_white(white.values, white.valid)
+    with naming(args.readings):
+        if model is None:
+            method, valid = args.method or "tv", readings.valid
+            images = spc.reconstruct(
+                readings.values,
+                camera,
+                method,
+                weight=args.weight,
+                gain=gain,
+                valid=valid,
+                show_progress=True,
+            )
+            return images, bool(gain is not None or args.calibration)
+        if readings.taken < m and not (args.partial or args.keep):
+            raise InputError(
+                f"it has readings for {readings.taken} patterns, and {args.model} takes {m}: "
+                "if the acquisition stopped early, pass --partial"
+            )
+        return model.reconstruct(readings.values, gain=gain, valid=readings.valid), True
+
+
+def reconstruct(args: Args) -> None:
+    """Turn readings into images, with a trained model or without."""
+    from ..files import pictures, write_array, write_pictures
+
+    check_output(args.out, (".npy", ".mat", *pictures.WRITABLE), options.inputs(args))
+    images, white_is_one = _images(args)
+    if Path(args.out).suffix.lower() in pictures.WRITABLE:
+        first, *others = write_pictures(args.out, images, 1.0 if white_is_one else None)
+        print(f"wrote {first}" + (f" to {others[-1]}" if others else ""))
+    else:
+        write_array(args.out, images)
+        print(f"wrote images {images.shape} to {args.out}")
+
+
+def evaluate(args: Args) -> None:
+    """Print the mean PSNR and SSIM of reconstructions, clipped to [0, 1]."""
+    from ..files import read_images
+    from ..spc import score
+
+    estimates = (
+        read_images(args.estimates, colour=args.colour) if args.estimates else _images(args)[0]
+    )
+    truth = options.images_from(args, estimates.shape[1:3])
+    with naming(args.images):
+        result = score(truth, estimates[: args.first])
+    print(
+        json.dumps({**asdict(result), "images": len(truth)})
+        if args.json
+        else f"{result}   over {len(truth)} images"
+    )

@@ -1,0 +1,132 @@
+"""`kdcs spc calibrate` and `train`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError, naming
+from . import spc_options as options
+from .common import Args, add_command, check_output, note
+
+if TYPE_CHECKING:
+    from ..spc import Recipe
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "calibrate", calibrate)
+    add = parser.add_argument
+    options.add_images(parser, "the known scenes")
+    add("--readings", required=True, metavar="FILE", help="one acquisition for each image")
+    add("--out", required=True, help="the calibration, a .npz file")
+    add("--picture", metavar="FILE", help="what was found; default: the output's name with .png")
+    kinds = ("gains", "illumination", "blur", "dense")
+    add("--errors", nargs="+", choices=kinds, help="the kinds to try; default: all that fit memory")
+    add("--radius", type=int, default=4, help="how far blur and shift reach, in pixels (default 4)")
+    options.add_patterns(parser)
+    options.add_layout(parser)
+
+    parser = add_command(commands, "train", train)
+    add = parser.add_argument
+    options.add_images(parser, "the training images")
+    add("--out", required=True, help="the model, a .npz file")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--readings", metavar="FILE", help="one acquisition for each image")
+    source.add_argument("--calibration", metavar="FILE", help="from `kdcs spc calibrate`")
+    options.add_simulation(parser, source)
+    add("--preset", choices=("fast", "paper"), default="fast")
+    add("--teacher", metavar="MODEL", help="distil from this model")
+    budget = parser.add_mutually_exclusive_group()
+    budget.add_argument("--minutes", type=float, help="default: 1 for fast, 50 epochs for paper")
+    budget.add_argument("--steps", type=int, help="a budget that resumes to the very same weights")
+    add = parser.add_argument_group("changes to the preset").add_argument
+    for name in ("stages", "layers", "width", "batch"):
+        add(f"--{name}", type=int)
+    add("--rate", type=float, help="the peak learning rate")
+    add("--schedule", choices=("constant", "cosine", "linear", "staircase"))
+    add("--lambda-grad", type=float, help="the weight of the gradient loss (default 1e-3)")
+    add("--lambda-out", type=float, help="the weight of the output loss (default 1e-3)")
+    add("--uncalibrated", action="store_true", help="tell the network only the nominal operator")
+    options.add_patterns(parser)
+    options.add_layout(parser)
+
+
+def calibrate(args: Args) -> None:
+    """Estimate the real camera from known images and their readings."""
+    from .. import plots, spc
+
+    picture = args.picture or Path(args.out).with_suffix(".png")
+    check_output(args.out, (".npz",), options.inputs(args))
+    check_output(picture, (".png", ".pdf", ".svg"), options.inputs(args))
+    camera = options.camera_from(args)
+    images, readings = options.pairs_from(args, camera, options.images_from(args, camera.size))
+    with naming(args.readings):
+        camera = spc.calibrate(images, readings, camera, errors=args.errors, radius=args.radius)
+    camera.save(args.out)
+    plots.save_figure(spc.calibration_figure(camera), picture)
+    print(*spc.calibration_report(camera), f"wrote {args.out} and {picture}", sep="\n")
+
+
+def train(args: Args) -> None:
+    """Train an unrolled ADMM network.
+
+    After an interruption, the same command goes on from its checkpoint.
+    """
+    from .. import spc
+    from ..spc.objective import check_teacher
+
+    check_output(args.out, (".npz",), options.inputs(args))
+    if args.readings and (args.noise or args.photons):
+        raise InputError("the noise is estimated from --readings: leave out --noise and --photons")
+    recipe, camera = _recipe(args), options.simulated(options.camera_from(args), args)
+    teacher = spc.Model.load(args.teacher) if args.teacher else None
+    images, readings = options.images_from(args, camera.size), None
+    if teacher:
+        with naming(args.teacher):
+            check_teacher(teacher, camera, images[0, 0, 0].size, recipe)
+    if args.readings:
+        images, readings = options.pairs_from(args, camera, images)
+    checkpoint = Path(args.out).with_suffix(".checkpoint.npz")
+    if checkpoint.exists():
+        note(f"resuming from {checkpoint}")
+    model = spc.train(
+        images,
+        camera,
+        readings,
+        preset=recipe,
+        teacher=teacher,
+        minutes=args.minutes,
+        steps=args.steps,
+        seed=args.seed,
+        checkpoint=checkpoint,
+        show_progress=True,
+    )
+    model.save(args.out)
+    checkpoint.unlink(missing_ok=True)
+    if model.camera.findings and not args.calibration:
+        print(*spc.calibration_report(model.camera), sep="\n")
+    run = model.training
+    print(
+        f"wrote {args.out}: {run['steps']} steps in {run['seconds']:.0f} s, "
+        f"validation PSNR {run['validation_psnr']:.2f} dB"
+    )
+
+
+def _recipe(args: Args) -> "Recipe":
+    from ..spc import PRESETS
+
+    def changed(settings: Any, **changes: Any) -> Any:
+        return replace(settings, **{k: v for k, v in changes.items() if v is not None})
+
+    preset = PRESETS[args.preset]
+    return changed(
+        preset,
+        architecture=changed(
+            preset.architecture, stages=args.stages, layers=args.layers, width=args.width
+        ),
+        schedule=changed(preset.schedule, rate=args.rate, shape=args.schedule),
+        distillation=changed(
+            preset.distillation, gradient=args.lambda_grad, output=args.lambda_out
+        ),
+        batch=args.batch,
+        calibrated=preset.calibrated and not args.uncalibrated,
+    )

@@ -1,0 +1,180 @@
+"""The options that camera commands share, and the objects that they name."""
+
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError, naming
+from .common import Args, Parser, note, numbers, size
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from ..spc import Camera, Readings
+
+_FILES = (
+    "images",
+    "readings",
+    "rows",
+    "matrix",
+    "calibration",
+    "model",
+    "teacher",
+    "white",
+    "estimates",
+)
+
+
+def inputs(args: Args) -> list[Any]:
+    """Every file that the command reads."""
+    return [getattr(args, name, None) for name in _FILES]
+
+
+def add_patterns(parser: Parser) -> None:
+    group = parser.add_argument_group("patterns")
+    group.add_argument("--size", type=size, help="of the image: 32, or 32x64 for height x width")
+    which = group.add_mutually_exclusive_group()
+    which.add_argument("--rows", metavar="FILE", help="natural-order Hadamard rows, counted from 0")
+    which.add_argument(
+        "--order", type=str.lower, choices=("natural", "sequency", "zigzag", "cake-cutting")
+    )
+    which.add_argument(
+        "--matrix", metavar="FILE", help="your own: (m, pixels) or (m, height, width)"
+    )
+    group.add_argument("--count", type=int, metavar="M", help="only the first M Hadamard patterns")
+
+
+def camera_from(args: Args, stored: "Camera | None" = None) -> "Camera":
+    """The camera that the options describe, or `stored` once any such options agree with it."""
+    from ..files import read_array
+    from ..spc import Camera
+
+    if getattr(args, "calibration", None):
+        stored = Camera.load(args.calibration)
+    described = args.rows or args.order or args.matrix
+    if stored is not None and args.size not in (None, stored.size):
+        raise InputError(
+            f"--size is {args.size}, but the model or calibration is for {stored.size}"
+        )
+    if stored is not None and not described and args.count is None:
+        return stored
+    image_size = stored.size if stored else args.size
+    if not described or image_size is None:
+        raise InputError("give the patterns: --size, with --rows, --order or --matrix")
+    if args.order:
+        camera = Camera.hadamard(image_size, args.order, args.count)
+    elif args.matrix and args.count is not None:
+        raise InputError("--count is for Hadamard patterns; with --matrix, use --keep")
+    else:
+        with naming(described):
+            array = read_array(described)
+            camera = (
+                Camera.of(image_size, array)
+                if args.matrix
+                else Camera.hadamard(image_size, array, args.count)
+            )
+    if stored is not None and not stored.has_patterns_of(camera):
+        raise InputError(f"{described}: these are not the patterns of the model or calibration")
+    return stored or camera
+
+
+def add_images(parser: Parser, what: str) -> None:
+    parser.add_argument(
+        "--images",
+        required=True,
+        metavar="SOURCE",
+        help=f"{what}: an array, an IDX file, a folder of pictures, or mnist:train or mnist:test",
+    )
+    parser.add_argument("--colour", "--color", action="store_true", help="read pictures as RGB")
+    parser.add_argument("--first", type=int, metavar="N", help="use only the first N images")
+
+
+def images_from(args: Args, image_size: tuple[int, int]) -> "np.ndarray":
+    from .. import checks
+    from ..datasets import load_mnist
+    from ..files import read_images
+    from ..images import as_images
+
+    if args.first is not None:
+        checks.whole(args.first, 1, "--first")
+    if args.images in ("mnist:train", "mnist:test"):
+        return as_images(load_mnist(args.images.partition(":")[2])[: args.first], image_size)
+    return read_images(args.images, image_size, args.colour)[: args.first]
+
+
+def add_simulation(parser: Parser, source: Any = None) -> None:
+    group = parser.add_argument_group("a simulated camera")
+    (source or group).add_argument(
+        "--sigma", type=float, metavar="S", help="the error of each pattern entry"
+    )
+    group.add_argument("--drift", action="store_true", help="a new error for each image")
+    group.add_argument(
+        "--noise", type=float, default=0.0, help="Gaussian noise's standard deviation"
+    )
+    group.add_argument(
+        "--photons", type=float, help="Poisson noise: the count from one white pixel"
+    )
+    group.add_argument("--seed", type=int, default=0, help="the same seed gives the same camera")
+
+
+def simulated(camera: "Camera", args: Args) -> "Camera":
+    if args.drift and args.sigma is None:
+        raise InputError("--drift needs --sigma, its size")
+    return camera.simulated(
+        args.sigma or 0.0, drift=args.drift, noise=args.noise, photons=args.photons, seed=args.seed
+    )
+
+
+def add_layout(parser: Parser) -> None:
+    add = parser.add_argument_group("the readings file").add_argument
+    add("--pairs", choices=("interleaved", "columns"), help="each pattern was shown as + and −")
+    add(
+        "--masks",
+        choices=("signed", "01"),
+        help="01: Hadamard patterns shown once, as on/off masks",
+    )
+    add(
+        "--table", choices=("rows", "columns", "channels"), help="what holds a table's acquisitions"
+    )
+    add("--column", type=int, metavar="K", help="use only this column, counted from 0")
+    add("--decimal", choices=("comma", "point"), help="for text that can be read both ways")
+    add("--dark", type=numbers, default=0.0, metavar="LEVEL", help="subtracted from every value")
+    add("--samples", type=float, metavar="S", help="a raw trace: the samples in each exposure")
+    add("--offset", type=int, default=0, metavar="N", help="samples before the first exposure")
+    add(
+        "--settle", type=int, default=0, metavar="N", help="samples ignored as each exposure begins"
+    )
+    add("--keep", type=int, metavar="M", help="use only the readings of the first M patterns")
+    add("--correct-drift", action="store_true", help="steady the source, from the pair sums")
+    add("--skip-dropouts", action="store_true", help="leave out dropouts and non-finite values")
+
+
+def readings_from(source: str, args: Args, camera: "Camera", channels: int = 1) -> "Readings":
+    from ..files import read_array
+    from ..spc import Layout, prepare_readings
+
+    layout = Layout(**{field.name: getattr(args, field.name) for field in fields(Layout)})
+    options = {
+        name: getattr(args, name) for name in ("masks", "dark", "correct_drift", "skip_dropouts")
+    }
+    with naming(source):
+        raw = read_array(source, decimal=args.decimal)
+        readings = prepare_readings(raw, camera, layout, channels=channels, **options)
+    for line in readings.notes:
+        note(f"{source}: {line}")
+    return readings
+
+
+def pairs_from(
+    args: Args, camera: "Camera", images: "np.ndarray"
+) -> tuple["np.ndarray", "np.ndarray"]:
+    """The images with their readings, leaving out pairs that have a skipped dropout."""
+    readings, m = readings_from(args.readings, args, camera), camera.patterns.shape[0]
+    values, whole = readings.values[: args.first], readings.valid[: args.first].all(axis=1)
+    if readings.taken < m:
+        raise InputError(f"{args.readings}: it has readings for {readings.taken} of {m} patterns")
+    if len(values) != len(images):
+        raise InputError(
+            f"{args.readings}: it has {len(values)} acquisitions, and {args.images} has "
+            f"{len(images)} images"
+        )
+    return (images, values) if whole.all() else (images[whole], values[whole])

@@ -1,0 +1,29 @@
+"""Figures, drawn without a screen. Importing this module loads matplotlib."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from .files import atomic_write
+from .files.atomic import PathLike
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    with atomic_write(path) as file:
+        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=120)
+
+
+def comparison(rows: Mapping[str, np.ndarray], title: str = "") -> Figure:
+    """One labelled row of images in [0, 1] for each stack. Spectra are shown as their mean."""
+    count = max(len(images) for images in rows.values())
+    figure = Figure((2.2 + count, 0.4 + len(rows)), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    grid = figure.subplots(len(rows), count, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
+    for axes_row, (label, images) in zip(grid, rows.items(), strict=True):
+        axes_row[0].set_ylabel(label, rotation=0, ha="right", va="center", parse_math=False)
+        for axes, image in zip(axes_row, images, strict=False):
+            shown = image if image.shape[2:] in ((), (3,)) else image.mean(axis=2)
+            axes.imshow(shown.clip(0, 1), cmap="gray", vmin=0, vmax=1, interpolation="nearest")
+    return figure

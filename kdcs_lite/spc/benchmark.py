@@ -1,0 +1,60 @@
+"""The paper's network, timed through the code that training runs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .. import checks, training
+from ..kernels.threads import blas_threads
+from ..nn import he_normal
+from ..timing import best_seconds
+from ..training.checkpoints import Progress
+from .admm import initial_params
+from .camera import Camera
+from .model import Model
+from .objective import Examples, Objective
+from .presets import PRESETS
+from .sensing import paper_sensing
+
+
+def admm_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
+    """Images a second for inference, a training step and a distillation step.
+
+    Ten stages, 256 readings of 32x32 images, in float32. A step includes drawing its readings.
+    """
+    checks.whole(batch, 1, "the batch", 100_000)
+    recipe, rng = replace(PRESETS["paper"], batch=batch), np.random.default_rng(0)
+    camera = Camera.hadamard(32, count=256)
+    params = initial_params(recipe.architecture, 1, rng)
+    # The last layers start at zero, which would make the first step's gradients unusually sparse.
+    params |= {k: p + 0.01 * he_normal(p.shape, rng) for k, p in params.items() if p.ndim == 4}
+    model = Model(recipe.architecture, params, paper_sensing(camera.patterns), camera)
+    examples = Examples(
+        rng.random((batch, 1, 1024), np.float32), None, camera.simulated(0.3, drift=True)
+    )
+    readings = examples.take(np.arange(batch), rng)[1][:, 0]
+
+    def step_seconds(teacher: Model | None) -> float:
+        objective = Objective(model, recipe, examples, np.arange(batch), teacher=teacher)
+        settings = training.Settings(
+            steps=1 << 30,
+            schedule=recipe.schedule,
+            optimiser=recipe.optimiser,
+            clip=1.0,
+            piece=objective.piece,
+        )
+        progress = Progress(params)
+
+        def step() -> None:
+            nonlocal progress
+            progress = training.take_step(objective.loss, objective.draw, progress, settings)[1]
+
+        with blas_threads(1):
+            return best_seconds(step, seconds)
+
+    times = {
+        "infer": best_seconds(lambda: model.reconstruct(readings), seconds),
+        "train": step_seconds(None),
+        "distill": step_seconds(model),
+    }
+    return {name: round(batch / time, 1) for name, time in times.items()}

@@ -1,0 +1,50 @@
+"""Images without training."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks
+from ..errors import InputError
+from ..images import from_signals
+from ..operators import keep_rows
+from ..solvers import linear_inverse, regularised
+from ..solvers.variational import PENALTIES
+from .camera import Camera
+
+METHODS = ("linear", *PENALTIES)
+
+
+def reconstruct(
+    readings: ArrayLike,
+    camera: Camera,
+    method: str = "tv",
+    *,
+    weight: float | None = None,
+    gain: ArrayLike | None = None,
+    valid: ArrayLike | None = None,
+    show_progress: bool = False,
+) -> np.ndarray:
+    """Images (count, height, width[, channels]) from readings (count, m[, channels]).
+
+    They keep the readings' units over the gain, and are not clipped.
+    method: "linear" (least squares of least norm), "tv", "anisotropic-tv" or "tikhonov".
+    weight: λ of `solvers.regularised`; by default each acquisition's own readings choose it.
+    valid: booleans (m,) or (count, m), false for readings to leave out.
+    """
+    checks.one_of(method, METHODS, "method")
+    if method == "linear" and weight is not None:
+        raise InputError("the linear method has no weight")
+    y, groups = camera.usable_readings(readings, valid, gain)
+    n = camera.patterns.shape[1]
+    checks.fits_memory(y[..., 0].size * n * y.itemsize, "the result", "reconstruct fewer at once")
+    x = np.empty((*y.shape[:2], n), y.dtype)
+    for kept, items in groups:
+        A = camera.operator if kept.all() else keep_rows(camera.operator, kept)
+        usable = y[items][..., kept]
+        if method == "linear":
+            x[items] = linear_inverse(A, usable)
+        else:
+            x[items] = regularised(
+                A, usable, camera.size, method, weight, show_progress=show_progress
+            ).x
+    return from_signals(x, (*camera.size, *np.shape(readings)[2:]))
