@@ -28,7 +28,7 @@ def psnr(kdcs, options):
 
 
 def test_train_reconstruct_and_evaluate(lab):
-    assert "sigma = 0.5" in lab(
+    assert "fixed dense error" in lab(
         f"spc train --images x.npy --readings y.npy {CAMERA} {QUICK} --out m.npz"
     )
     lab("spc reconstruct y_unseen.npy --model m.npz --out out.npy")

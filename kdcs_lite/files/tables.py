@@ -72,7 +72,7 @@ def _separator(body: str, header: str, decimal: str | None) -> str:
     for mark in ";|":
         if mark in body:
             return mark
-    if re.search(r"\S *\t[ \t]*\S", body) and not re.search(r",\s", body):
+    if re.search(r"\S\t+\S", body) and not re.search(r",\s|\S +\S", body):
         return "\t"
     if re.search(r'"\s*,|,\s*"', body):
         return ","

@@ -11,6 +11,7 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz"},
     "no_cfunc_wrapper": True,
 }
+_INTERNAL = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -23,7 +24,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return njit(**_INTERNAL)(function)
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,4 +34,4 @@ def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a small subroutine into its callers, so that its vectors stay in registers."""
-    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return njit(forceinline=True, **_INTERNAL)(function)

@@ -16,6 +16,7 @@ from .winograd import work_size
 MOST_THIN_CHANNELS = 2  # the stack's ends run as direct convolutions up to this many channels
 GROUP_PIXELS = 4096  # images are grouped up to this size, to share each filter transform
 REVERSE_SHARES = 16
+LEAST_BAND_PIXELS = 256
 
 Arrays = Sequence[np.ndarray]
 
@@ -84,15 +85,24 @@ def _run(
     groups = -(-batch // group)
     y = np.empty((batch, rows, columns, weights[-1].shape[3]), x.dtype)
     gradients = buffers.aligned((groups, len(filters) if mode == REVERSE else 0), x.dtype)
+    # With fewer images than threads, the threads share each image by bands of rows.
+    workers, band = max(1, min(thread_count(), groups)), rows
+    bands = min(thread_count(), rows * columns // LEAST_BAND_PIXELS)
+    if mode != REVERSE and bands >= 2 * batch > 0:
+        workers, band = bands, round_up(-(-rows // bands), 4)
     widest = max(layout.pitches)
-    size = 2 * round_up(group * _frame_area(x) * widest, 16) + work_size(widest) + 16 * columns
-    counter = np.zeros(1, np.intp)
+    frame = round_up(group * _frame_area(x) * widest, 16)
+    work = work_size(widest) + 16 * columns
+    counters = np.zeros(16, np.intp)  # The first and the last are used: a cache line apart.
+    shared = buffers.borrowed(2 * frame, x.dtype) if band < rows else None
 
     def job() -> None:
-        space = buffers.scratch(size, x.dtype)
-        run_stack(counter, group, mode, x, y, filters, layout.plan, tape, gradients, space)
+        space = buffers.scratch(work + (2 * frame if shared is None else 0), x.dtype)
+        frames = (space[work:] if shared is None else shared).reshape(2, frame)
+        plan = layout.plan
+        run_stack(counters, group, band, mode, x, y, filters, plan, tape, gradients, frames, space)
 
-    run_together([job] * max(1, min(thread_count(), groups)))
+    run_together([job] * workers)
     return y, gradients
 
 

@@ -7,8 +7,9 @@ rows x columns, each inside height x width pixels of zeros that cover whole 4x4 
 import numpy as np
 
 from .compiler import inlined, kernel, subroutine
+from .counters import claim, wait_for
 from .thin import correlate, narrow, row_start, widen
-from .vector import Pointer, address, claim, lanes, load, store
+from .vector import Pointer, address, lanes, load, store, zeros
 from .winograd import convolve
 
 INFER, RECORD, REVERSE = range(3)
@@ -21,14 +22,14 @@ def _clear(p: Pointer, count: int) -> None:
 
 
 @subroutine
-def _clear_borders(x: Pointer, frame: tuple, pitch: int) -> None:
-    count, rows, columns, height, width = frame
-    done = 0
+def _clear_borders(x: Pointer, frame: tuple, pitch: int, start: int, stop: int) -> None:
+    """Zero the pixels from `start` to `stop` that lie outside the images."""
+    count, rows, columns, _, width = frame
     for row in range(count * rows):
         first = row_start(row, frame) + width + 1
-        _clear(x + done * pitch, (first - done) * pitch)
-        done = first + columns
-    _clear(x + done * pitch, (count * height * width - done) * pitch)
+        _clear(x + start * pitch, (first - start) * pitch)
+        start = first + columns
+    _clear(x + start * pitch, (stop - start) * pitch)
 
 
 @subroutine
@@ -48,8 +49,7 @@ def _sum_pixels(out: Pointer, x: Pointer, frame: tuple, pitch: int) -> None:
     count, _, _, height, width = frame
     for row in range(count * height):
         for c in range(0, pitch, lanes(x)):
-            even = load(out + c)
-            odd = even - even
+            even, odd = load(out + c), zeros(out)
             for j in range(row * width, (row + 1) * width, 2):
                 even += load(x + (j * pitch + c))
                 odd += load(x + ((j + 1) * pitch + c))
@@ -58,8 +58,9 @@ def _sum_pixels(out: Pointer, x: Pointer, frame: tuple, pitch: int) -> None:
 
 @kernel
 def run_stack(
-    counter: np.ndarray,
+    counters: np.ndarray,
     group: int,
+    band: int,
     mode: int,
     x: np.ndarray,
     y: np.ndarray,
@@ -67,61 +68,77 @@ def run_stack(
     plan: np.ndarray,
     tape: np.ndarray,
     gradients: np.ndarray,
-    space: np.ndarray,
+    frames: np.ndarray,
+    work: np.ndarray,
 ) -> None:
-    """Fill y (batch, rows, columns, ·) from x, claiming `group` images at a time from `counter`.
+    """Fill y (batch, rows, columns, ·) from x. Every thread calls this, with its own `work`.
+
+    A thread claims `group` images and takes them through all layers in its own two `frames`. But
+    if `band` is less than the rows, threads share the frames, and claim that many rows of a layer.
 
     plan[l] describes activation l and the layer that reads it: (pitch, offset in `tape` for each
-    pixel, offset in `filters`). RECORD keeps the activations in
-    `tape`. REVERSE gates by them, and writes one row of `gradients` for each group.
+    pixel, offset in `filters`). RECORD keeps the activations in `tape`. REVERSE gates by them,
+    and writes one row of `gradients` for each group.
     """
-    batch, rows, columns, c_in = x.shape
-    c_out, depth = y.shape[3], len(plan) - 1
-    height, width = (rows + 3) // 4 * 4 + 2, (columns + 3) // 4 * 4 + 2
-    area, n, widest = height * width, lanes(address(x)), 0
-    for l in range(depth + 1):
-        widest = max(widest, plan[l, 0])
-    half = (group * area * widest + 15) // 16 * 16
-    work, reverse = address(space) + 2 * half, mode == REVERSE
+    batch, all_rows, columns, c_in = x.shape
+    c_out, depth, reverse = y.shape[3], len(plan) - 1, mode == REVERSE
+    width, bands = (columns + 3) // 4 * 4 + 2, -(-all_rows // band)
+    area = ((all_rows + 3) // 4 * 4 + 2) * width
+    claimed, finished = address(counters), address(counters) + (len(counters) - 1)
     while True:
-        index = claim(counter)
+        unit = claim(claimed)
+        index, top, layers = unit, 0, range(depth + 1)
+        if bands > 1:
+            index, layer = divmod(unit // bands, depth + 1)
+            top, layers = unit % bands * band, range(layer, layer + 1)
         first = index * group
         if first >= batch:
             return
-        frame = (min(group, batch - first), rows, columns, height, width)
+        if bands > 1:
+            wait_for(finished, unit - unit % bands)
+        count, rows = min(group, batch - first), min(band, all_rows - top)
+        frame = (count, rows, columns, (rows + 3) // 4 * 4 + 2, width)
+        # The pixels that this unit writes: a band's border rows belong to its neighbours.
+        start = width if top else 0
+        stop = (rows + 1) * width if top + rows < all_rows else count * frame[3] * width
         row_gradients = address(gradients) + index * gradients.shape[1]
-        if reverse:
-            _clear(row_gradients, gradients.shape[1])
-        a = out = address(space)
-        for l in range(depth + 1):
-            p_out, hidden = plan[l, 0], 0 < l < depth
-            saved = address(tape) + (batch * plan[l, 1] + first * p_out) * area
-            a, out = out, saved if mode == RECORD and l < depth else address(space) + l % 2 * half
+        _clear(row_gradients, gradients.shape[1])
+        for l in layers:
+            below = max(l - 1, 0)
+            p_in, p_out, hidden = plan[below, 0], plan[l, 0], 0 < l < depth
+            a = address(frames) + (below % 2 * frames.shape[1] + top * width * p_in)
+            out = address(frames) + (l % 2 * frames.shape[1] + top * width * p_out)
+            origin = first * area + top * width
+            saved = address(tape) + (batch * area * plan[l, 1] + origin * p_out)
+            if mode == RECORD:
+                a = address(tape) + (batch * area * plan[below, 1] + origin * p_in)
+                out = saved if l < depth else out
             if l == 0:
-                _clear(out, frame[0] * area * p_out)
-                for row in range(frame[0] * rows):
-                    source = address(x) + (first * rows + row) * columns * c_in
+                _clear(out + start * p_out, (stop - start) * p_out)
+                for row in range(count * rows):
+                    source = address(x) + (first * all_rows + top + row) * columns * c_in
                     target = out + (row_start(row, frame) + width + 1) * p_out
                     _copy_pixels(target, p_out, source, c_in, columns)
                 continue
-            p_in = plan[l - 1, 0]
-            w, dw = address(filters) + plan[l - 1, 2], row_gradients + plan[l - 1, 2]
+            w, dw = address(filters) + plan[below, 2], row_gradients + plan[below, 2]
             ending = (x.dtype.type(0 if hidden else -np.inf), reverse and hidden, saved)
-            if p_in % n:
+            if p_in % lanes(w):
                 widen(out, a, w, ending, frame, p_in, p_out)
-            elif p_out % n:
-                narrow(out, a, w, frame, p_in, p_out, work)
+                if reverse:
+                    correlate(dw, a, saved, frame, p_in, p_out)
+            elif p_out % lanes(w):
+                narrow(out, a, w, frame, p_in, p_out, address(work))
+                if reverse:
+                    correlate(dw, saved, a, frame, p_out, p_in)
             else:
-                convolve(out, a, w, ending, dw, reverse, frame, p_in, p_out, work)
-            if reverse and p_in % n:
-                correlate(dw, a, saved, frame, p_in, p_out)
-            elif reverse and p_out % n:
-                correlate(dw, saved, a, frame, p_out, p_in)
+                convolve(out, a, w, ending, dw, reverse, frame, p_in, p_out, address(work))
             if hidden:
-                _clear_borders(out, frame, p_out)
+                _clear_borders(out, frame, p_out, start, stop)
                 if reverse:
                     _sum_pixels(dw + 9 * p_in * p_out, out, frame, p_out)
-        for row in range(frame[0] * rows):
-            source = out + (row_start(row, frame) + width + 1) * plan[depth, 0]
-            target = address(y) + (first * rows + row) * columns * c_out
-            _copy_pixels(target, c_out, source, plan[depth, 0], columns)
+            else:
+                for row in range(count * rows):
+                    source = out + (row_start(row, frame) + width + 1) * p_out
+                    target = address(y) + (first * all_rows + top + row) * columns * c_out
+                    _copy_pixels(target, c_out, source, p_out, columns)
+        claim(finished)

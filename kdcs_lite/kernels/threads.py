@@ -114,7 +114,11 @@ def _blas() -> Any:
 
 
 @contextmanager
-def blas_threads(count: int) -> Iterator[None]:
-    """Limit BLAS. Between kernels use 1: its idle threads spin and would take their cores."""
+def blas_threads(count: int = 1) -> Iterator[None]:
+    """Limit BLAS, in a block or as a decorator.
+
+    Its threads spin while they wait. That takes cores from the kernels, and on a busy machine it
+    makes small factorisations a hundred times slower.
+    """
     with _blas().limit(limits=count):
         yield

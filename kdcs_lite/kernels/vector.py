@@ -17,9 +17,8 @@ from numba.extending import models, overload, register_model
 
 from .compiler import intrinsic
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-    ","
-)
+_CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]  # from NUMBA_CPU_FEATURES
+_FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 REGISTERS = 32 if VECTOR_BYTES == 64 or platform.machine().lower() in ("arm64", "aarch64") else 16
 CONTRACT = ("contract",)  # lets LLVM fuse a product and a sum
@@ -160,17 +159,6 @@ def prefetch(_: Any, pointer: Any) -> Any:
         )
 
     return types.void(pointer), emit
-
-
-@intrinsic
-def claim(_: Any, counter: Any) -> Any:
-    """Atomically return `counter[0]` and add one to it: how threads share out a kernel's work."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(counter)(context, builder, args[0]).data
-        return builder.atomic_rmw("add", data, cgutils.intp_t(1), "monotonic")
-
-    return types.intp(counter), emit
 
 
 def _lanewise(operation: Callable[[Any, Any, Any], Any]) -> Any:

@@ -30,7 +30,8 @@ class Adam:
         groups: dict[tuple, list[str]] = {}
         for name, p in params.items():
             groups.setdefault((np.shape(p), p.dtype), []).append(name)
-        new_params, new_state = dict(params), {}
+        new_params = dict(params)
+        new_state: State = {}
         for index, names in enumerate(groups.values()):
             prefix = f"{index}."
             own = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}

@@ -41,7 +41,8 @@ class Diagonal(Operator):
     def _forward(self, x: np.ndarray) -> np.ndarray:
         return x * self.d.astype(x.real.dtype, copy=False)
 
-    _adjoint = _forward
+    def _adjoint(self, y: np.ndarray) -> np.ndarray:
+        return self._forward(y)
 
 
 class Selection(Operator):
@@ -69,4 +70,5 @@ class ShrinkMean(Operator):
     def _forward(self, x: np.ndarray) -> np.ndarray:
         return x - (1 - self.c) * x.mean(axis=1, keepdims=True)
 
-    _adjoint = _forward
+    def _adjoint(self, y: np.ndarray) -> np.ndarray:
+        return self._forward(y)

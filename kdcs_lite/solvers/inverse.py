@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import checks
 from ..errors import DivergenceError
+from ..kernels.threads import blas_threads
 from ..operators import Dense, Hadamard, Operator, as_operator
 
 MOST_FACTORED = 2048  # the largest Gram matrix that is diagonalised
@@ -53,6 +54,7 @@ def conjugate_gradients(
 class DampedInverse:
     """r ↦ argmin_x ‖A x − r‖² + λ ‖x‖² = Aᴴ (A Aᴴ + λ I)⁻¹ r; the pseudo-inverse at λ = 0."""
 
+    @blas_threads(1)
     def __init__(self, A: Operator) -> None:
         self.A, self.exact = A, True
         self.U: Operator | None = None

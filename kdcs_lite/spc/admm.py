@@ -69,7 +69,8 @@ def denoise(params: Params, i: int, v: Any, architecture: Architecture, size: Si
     w, b = ([params[f"{i}.{kind}{l}"] for l in layers] for kind in "wb")
     if architecture.threshold_after:
         # After ReLU a soft threshold is a shift: soft(relu(h), θ) = relu(h − |θ|).
-        b[architecture.threshold_after - 1] -= anp.abs(params[f"{i}.theta"])
+        l = architecture.threshold_after - 1
+        b[l] = b[l] - anp.abs(params[f"{i}.theta"])
     batch, channels, n = v.shape
     if channels == 1:
         return v + anp.reshape(conv_stack(anp.reshape(v, (batch, *size, 1)), w, b), v.shape)

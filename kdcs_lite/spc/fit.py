@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .. import checks, training
 from ..files.atomic import PathLike
 from ..images import as_images, to_signals
-from ..kernels.threads import blas_threads, thread_count
+from ..kernels.threads import blas_threads
 from ..metrics import mean_psnr
 from ..nn import Params
 from .admm import initial_params
@@ -25,6 +25,7 @@ PRIOR_PIXELS = 1 << 24  # of the images that give the mean and the covariance
 PLENTY = 20  # pairs for each pixel, from which the recorded readings beat simulated ones
 
 
+@blas_threads(1)
 def train(
     images: ArrayLike,
     camera: Camera,
@@ -67,9 +68,8 @@ def train(
     held = max(1, min(len(x) // 10, VALIDATION_PIXELS // x.shape[2]))
     items = order[held:] if len(x) > 1 else order
 
-    with blas_threads(thread_count()):
-        known, examples = _knowledge(images, camera, readings, recipe, seed)
-        model = _untrained(recipe, known, examples, items, rng)
+    known, examples = _knowledge(images, camera, readings, recipe, seed)
+    model = _untrained(recipe, known, examples, items, rng)
     if teacher is not None and recipe.warm_start and teacher.architecture == recipe.architecture:
         model = replace(model, params={name: teacher.params[name] for name in model.params})
     objective = Objective(model, recipe, examples, items, seed, teacher)

@@ -15,7 +15,7 @@ from .model import Model
 from .presets import Recipe
 
 LEAST_ERROR = 1e-6  # keeps the logarithm of a blank image's error finite
-TAPE_BYTES = 200 << 20  # of activations kept for one backward pass
+TAPE_BYTES = 300 << 20  # of activations kept for one backward pass
 
 
 @dataclass(frozen=True)

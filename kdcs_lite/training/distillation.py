@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import autograd.numpy as anp
+import numpy as np
+from autograd.extend import defvjp, primitive
 
 from .. import checks
 from ..errors import InputError
@@ -39,12 +40,24 @@ class Distillation:
         checks.at_least(self.output, 0, "λ_o")
 
 
-def mean_distance(a: Any, b: Any) -> Any:
-    """‖a − b‖₂ for each sample on the first axis, averaged. Its gradient at a = b is zero."""
-    gap = anp.reshape(a - b, (len(a), -1))
-    squares = anp.sum(gap * gap, axis=1)
-    zero = squares == 0
-    return anp.sum(anp.sqrt(squares + zero) * ~zero) / len(a)
+def _norms(gap: np.ndarray) -> np.ndarray:
+    rows = gap.reshape(len(gap), -1)
+    return np.sqrt(np.vecdot(rows, rows)).reshape((-1,) + (1,) * (gap.ndim - 1))
+
+
+@primitive
+def mean_norm(gap: Any) -> Any:
+    """‖gap‖₂ for each sample on the first axis, averaged."""
+    return _norms(gap).mean()
+
+
+def _mean_norm_vjp(_: Any, gap: np.ndarray) -> Any:
+    # ∂‖e‖/∂e = e / ‖e‖, and 0 at e = 0
+    norms = _norms(gap)
+    return lambda g: gap * (g / (len(gap) * np.where(norms == 0, 1, norms)))
+
+
+defvjp(mean_norm, _mean_norm_vjp)
 
 
 def distillation_loss(
@@ -56,7 +69,7 @@ def distillation_loss(
     loss = 0.0
     for i, (s, t) in enumerate(zip(student[1:], teacher[1:], strict=True), start=2):  # log 1 = 0
         if weights.gradient:
-            loss = loss + weights.gradient * math.log(i) * mean_distance(s.g, t.g)
+            loss = loss + weights.gradient * math.log(i) * mean_norm(s.g - t.g)
         if weights.output:
-            loss = loss + weights.output * math.log(i) * mean_distance(s.x, t.x)
+            loss = loss + weights.output * math.log(i) * mean_norm(s.x - t.x)
     return loss

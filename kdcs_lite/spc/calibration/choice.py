@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ... import checks
 from ...errors import InputError
 from ...images import as_images, to_signals
+from ...kernels.threads import blas_threads
 from ...operators import Operator
 from ..camera import Camera
 from .dense_error import DenseError, DenseRegression, memory_needed
@@ -54,6 +55,7 @@ class _Fitter:
         return _Candidate(kinds, optics, dense)
 
 
+@blas_threads(1)
 def calibrate(
     images: ArrayLike,
     readings: ArrayLike,

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...kernels.threads import blas_threads, thread_count
 from ...operators import Dense, Operator
 
+LARGE = 2048  # the rank from which BLAS's own threads pay
 CHUNK = 4096  # pairs converted to double precision at once
 
 
@@ -40,13 +42,14 @@ class DenseRegression:
 
     def __init__(self, X: np.ndarray) -> None:
         self.X = X
-        if len(X) >= X.shape[1]:
-            blocks = (X[i : i + CHUNK].astype(np.float64) for i in range(0, len(X), CHUNK))
-            lam, V = np.linalg.eigh(sum(block.T @ block for block in blocks))
-        else:
-            wide = X.astype(np.float64)
-            lam, U = np.linalg.eigh(wide @ wide.T)
-            V = wide.T @ (U / np.sqrt(np.maximum(lam, 1e-300)))
+        with blas_threads(thread_count() if min(X.shape) > LARGE else 1):
+            if len(X) >= X.shape[1]:
+                blocks = (X[i : i + CHUNK].astype(np.float64) for i in range(0, len(X), CHUNK))
+                lam, V = np.linalg.eigh(sum(block.T @ block for block in blocks))
+            else:
+                wide = X.astype(np.float64)
+                lam, U = np.linalg.eigh(wide @ wide.T)
+                V = wide.T @ (U / np.sqrt(np.maximum(lam, 1e-300)))
         seen = lam > 1e-12 * lam[-1]
         self.lam, self.V = lam[seen], V[:, seen]
 
