@@ -37,6 +37,10 @@ CASES = {
     "product": (op.Product(op.Dense(REAL), op.Diagonal(D)), REAL * D),
     "kept rows": (op.keep_rows(op.Diagonal(D), D > 0), np.diag(D)[D > 0]),
     "shrunk mean": (op.ShrinkMean(9, 0.25), np.eye(9) - 0.75 / 9),
+    "borders": (
+        op.Borders((2, 4), [[[1, 2], [3, 4]], [[5, 6], [7, 8]]]),
+        np.kron([[2, 2], [3, 5]], [[6, 0, 0, 6], [0, 1, 0, 0], [0, 0, 1, 0], [7, 0, 0, 9]]),
+    ),
     "blur edge": (op.Blur((4, 7), KERNEL, "edge"), blur_matrix("nearest")),
     "blur mirror": (op.Blur((4, 7), KERNEL, "symmetric"), blur_matrix("reflect")),
     "blur wrap": (op.Blur((4, 7), KERNEL, "wrap"), blur_matrix("wrap")),

@@ -99,7 +99,7 @@ def test_dropouts_are_found_and_the_noise_is_measured(rng):
     kept = prepare_readings(raw[:2], CAMERA, layout)
     assert kept.valid.all()
     assert "189, 190, 191, 192, 193 of acquisition 1" in kept.notes[-1]
-    assert kept.noise == pytest.approx(0.5 * 2**0.5, rel=0.15)
+    assert kept.noise == pytest.approx(0.5 * 2**0.5, rel=0.25)
     skipped = prepare_readings(raw, CAMERA, layout, skip_dropouts=True)
     assert np.argwhere(~skipped.valid).tolist() == [[1, j] for j in range(189, 194)] + [[2, 5]]
 

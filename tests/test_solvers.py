@@ -59,17 +59,34 @@ def test_total_variation_reaches_a_general_optimisers_minimum(problem, penalty):
     assert objective(solvers.regularised(A, y, SIZE, penalty, 1.7).x) < objective(tight) * 1.005
 
 
-@pytest.mark.parametrize("method", ["tv", "tikhonov"])
+@pytest.mark.parametrize("method", ["smooth-tv", "tv", "tikhonov"])
 def test_the_chosen_weight_follows_the_noise_and_beats_the_linear_inverse(scenes, method):
     weights = []
     for noise in (0.1, 4):
         camera = spc.Camera.hadamard(32, "zigzag", 512).simulated(noise=noise)
         y = camera.read(scenes[:8])
-        solution = solvers.regularised(camera.operator, y, 32, method)
+        solution = solvers.regularised(camera.operator, y, 32, method, noise=noise)
         linear = spc.score(scenes[:8], spc.reconstruct(y, camera, "linear")).psnr
         assert spc.score(scenes[:8], solution.x.reshape(8, 32, 32)).psnr > linear + 0.5
         weights.append(np.median(solution.weight))
     assert weights[1] > 2 * weights[0]
+
+
+def test_without_the_noise_level_the_weight_is_still_near_the_best(scenes):
+    camera = spc.Camera.hadamard(32, "zigzag")
+    y = camera.simulated(noise=3).read(scenes[:8])
+    fixed = [spc.reconstruct(y, camera, weight=w) for w in np.geomspace(1, 1000, 10)]
+    best = max(spc.score(scenes[:8], x).psnr for x in fixed)
+    assert spc.score(scenes[:8], spc.reconstruct(y, camera)).psnr > best - 1
+
+
+def test_smooth_total_variation_is_stationary(problem):
+    A, matrix, y = problem
+    x = solvers.regularised(A, y, SIZE, "smooth-tv", 1.7, tolerance=1e-9).x
+    delta = 0.1 * solvers.linear_inverse(A, y).std()
+    lengths = np.maximum(np.hypot(DOWN @ x, ACROSS @ x), delta)
+    pull = 1.7 * (DOWN.T @ (DOWN @ x / lengths) + ACROSS.T @ (ACROSS @ x / lengths))
+    assert np.linalg.norm(matrix.T @ (matrix @ x - y) + pull) < 0.01 * np.linalg.norm(pull)
 
 
 def test_results_depend_on_neither_units_nor_neighbours(scenes):

@@ -37,10 +37,11 @@ def _add_reconstruction(parser: Parser) -> None:
     add = parser.add_argument
     add(
         "--method",
-        choices=("tv", "linear", "tikhonov", "anisotropic-tv"),
-        help="without a model (default tv)",
+        choices=("smooth-tv", "tv", "linear", "tikhonov", "anisotropic-tv"),
+        help="without a model (default smooth-tv)",
     )
     add("--weight", type=float, help="of the penalty; by default the readings choose it")
+    add("--noise", type=float, help="a reading's standard deviation; by default from pair sums")
     add("--partial", action="store_true", help="let a model take an acquisition that stopped early")
     units = parser.add_mutually_exclusive_group()
     units.add_argument(
@@ -57,8 +58,8 @@ def _images(args: Args) -> tuple["np.ndarray", bool]:
     """The reconstruction, and whether white is 1 in it."""
     from .. import spc
 
-    if args.model and (args.method or args.weight):
-        raise InputError("--method and --weight are for reconstruction without --model")
+    if args.model and (args.method or args.weight or args.noise):
+        raise InputError("--method, --weight and --noise are for reconstruction without --model")
     model = spc.Model.load(args.model) if args.model else None
     camera = options.camera_from(args, model.camera if model else None)
     channels, m = model.channels if model else len(camera.gain), camera.patterns.shape[0]
@@ -69,12 +70,13 @@ def _images(args: Args) -> tuple["np.ndarray", bool]:
             gain = camera.gain_from_white(white.values, white.valid)
     with naming(args.readings):
         if model is None:
-            method, valid = args.method or "tv", readings.valid
+            method, valid = args.method or "smooth-tv", readings.valid
             images = spc.reconstruct(
                 readings.values,
                 camera,
                 method,
                 weight=args.weight,
+                noise=readings.noise if args.noise is None else args.noise,
                 gain=gain,
                 valid=valid,
                 show_progress=True,

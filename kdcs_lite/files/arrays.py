@@ -9,11 +9,10 @@ import numpy as np
 from ..errors import InputError
 from .atomic import PathLike, atomic_write
 from .idx import is_idx, read_idx
-from .numpy_formats import check_claim, member_names, read_member, read_npy, reading
+from .numpy_formats import member_names, read_member, read_npy, reading
 from .tables import read_table
 
 WRITABLE = (".npy", ".mat", ".csv", ".txt")
-_MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 
 
 def _split(source: PathLike) -> tuple[Path, str | None]:
@@ -76,14 +75,13 @@ def _read_mat(path: Path, name: str | None) -> np.ndarray:
     with open(path, "rb") as file:
         if matlab.matfile_version(file)[0] == 2:
             raise InputError("MATLAB's v7.3 format is not read: save it with the option -v7")
-        sizes = {
-            key: np.prod(shape, dtype=float)
-            for key, shape, kind in matlab.whosmat(file)
-            if kind.startswith(_MATLAB_NUMBERS)
+        # SciPy's `whosmat` fails on files that hold a MATLAB object, so every variable is loaded.
+        arrays = {
+            key: value
+            for key, value in matlab.loadmat(file).items()
+            if isinstance(value, np.ndarray) and value.dtype.kind in "biufc" and key[0] != "_"
         }
-        name = _chosen({key: size > 1 for key, size in sizes.items()}, name, path)
-        check_claim(8 * sizes[name])
-        return matlab.loadmat(file, variable_names=[name])[name]
+    return arrays[_chosen({key: array.size > 1 for key, array in arrays.items()}, name, path)]
 
 
 def write_array(path: PathLike, array: np.ndarray) -> None:

@@ -21,7 +21,9 @@ def claim(_: Any, counter: Any) -> Any:
 
 @intrinsic
 def _read(_: Any, counter: Any) -> Any:
-    return types.intp(counter), lambda _, builder, __, args: builder.load_atomic(args[0], "acquire", 8)
+    return types.intp(counter), lambda _, builder, __, args: builder.load_atomic(
+        args[0], "acquire", 8
+    )
 
 
 @inlined

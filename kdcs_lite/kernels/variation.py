@@ -6,7 +6,7 @@ from .compiler import kernel
 from .threads import parallel_for
 from .vector import address
 
-ISOTROPIC, ANISOTROPIC, QUADRATIC = range(3)
+ISOTROPIC, ANISOTROPIC, UNBOUNDED = range(3)  # q is kept in a disc, in a square, or not at all
 GRAIN = 1 << 16
 
 
@@ -20,10 +20,12 @@ def _dual_step(
     previous: np.ndarray,
     t: float,
     penalty: int,
+    delta: float,
 ) -> None:
     _, height, width = x.shape
     real = x.dtype.type
     one, two, tau, s = real(1), real(2), real(t), real(1 / (8 * t))
+    keep = real(1 / (1 + s * delta))
     for item in range(start, stop):
         for i in range(height):
             at = (item * height + i) * width
@@ -32,9 +34,11 @@ def _dual_step(
             across = down + height * width
             below = width if i + 1 < height else 0
             for j in range(width):
-                down[j] += s * (two * (new[j + below] - new[j]) - (old[j + below] - old[j]))
+                slope = two * (new[j + below] - new[j]) - (old[j + below] - old[j])
+                down[j] = keep * (down[j] + s * slope)
             for j in range(width - 1):
-                across[j] += s * (two * (new[j + 1] - new[j]) - (old[j + 1] - old[j]))
+                slope = two * (new[j + 1] - new[j]) - (old[j + 1] - old[j])
+                across[j] = keep * (across[j] + s * slope)
             if penalty == ISOTROPIC:
                 for j in range(width):
                     shrink = one / np.sqrt(max(down[j] * down[j] + across[j] * across[j], one))
@@ -44,10 +48,6 @@ def _dual_step(
                 for j in range(width):
                     down[j] = min(max(down[j], -one), one)
                     across[j] = min(max(across[j], -one), one)
-            else:
-                for j in range(width):
-                    down[j] *= one / (one + s)
-                    across[j] *= one / (one + s)
             above, first = (-width, tau) if i else (0, real(0))
             out[0] = new[0] + tau * (down[0] + across[0]) - first * down[above]
             for j in range(1, width):
@@ -57,12 +57,12 @@ def _dual_step(
 
 
 def dual_step(
-    q: np.ndarray, x: np.ndarray, previous: np.ndarray, t: float, penalty: int
+    q: np.ndarray, x: np.ndarray, previous: np.ndarray, t: float, penalty: int, delta: float
 ) -> np.ndarray:
-    """q ← prox(q + ∇(2 x − previous) / 8t) in place, and return x − t ∇ᵀq.
+    """q ← bound((q + s ∇(2 x − previous)) / (1 + s δ)) in place, s = 1/8t. Returns x − t ∇ᵀq.
 
     x and `previous` are C-ordered (batch, height, width); q is (batch, 2, height, width).
     """
     v = np.empty_like(x)
-    parallel_for(_dual_step, len(x), v, q, x, previous, t, penalty, grain=GRAIN // x[0].size)
+    parallel_for(_dual_step, len(x), v, q, x, previous, t, penalty, delta, grain=GRAIN // x[0].size)
     return v

@@ -1,7 +1,7 @@
 """Matrix-free linear operators, pattern orders, mismatch and noise."""
 
 from .base import Operator, adjoint_error
-from .blur import Blur
+from .blur import Blur, Borders
 from .composite import Diagonal, Product, Selection, ShrinkMean
 from .hadamard import Hadamard, fwht
 from .matrices import Dense, as_operator, gaussian_matrix, keep_rows
@@ -11,6 +11,7 @@ from .orders import ORDERS, hadamard_rows
 __all__ = [
     "ORDERS",
     "Blur",
+    "Borders",
     "Dense",
     "Diagonal",
     "Hadamard",

@@ -55,3 +55,34 @@ class Blur(Operator):
                     spread[:, r + sources[line] - 1] += spread[:, line]
             spread = spread[:, r : r + side].swapaxes(1, 2)
         return spread.reshape(y.shape)
+
+
+def border_lines(side: int, radius: int) -> np.ndarray:
+    return np.r_[:radius, side - radius : side]
+
+
+class Borders(Operator):
+    """X ↦ (I + L) X (I + R)ᵀ, where L and R mix only the r first and r last rows and columns.
+
+    `mixing` (2, 2r, 2r) holds their entries. It corrects a blur near the edge of the field.
+    """
+
+    def __init__(self, size: tuple[int, int], mixing: ArrayLike) -> None:
+        self.size, self.mixing = (int(size[0]), int(size[1])), checks.finite_real(mixing, "mixing")
+        self.shape = (self.size[0] * self.size[1],) * 2
+        self.radius = self.mixing.shape[-1] // 2
+        if self.mixing.shape != (2, *[2 * self.radius] * 2) or 2 * self.radius > min(self.size):
+            raise InputError(f"a mixing of {self.mixing.shape} does not fit images of {self.size}")
+
+    def _mixed(self, x: np.ndarray, mixing: np.ndarray) -> np.ndarray:
+        images = x.reshape(-1, *self.size).copy()
+        for view, M in zip((images, images.swapaxes(1, 2)), mixing, strict=True):
+            lines = border_lines(view.shape[1], self.radius)
+            view[:, lines] += M @ view[:, lines]
+        return images.reshape(x.shape)
+
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        return self._mixed(x, self.mixing)
+
+    def _adjoint(self, y: np.ndarray) -> np.ndarray:
+        return self._mixed(y, self.mixing.mT)

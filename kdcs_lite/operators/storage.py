@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .base import Adjoint, Operator, Scaled
-from .blur import Blur
+from .blur import Blur, Borders
 from .composite import Diagonal, Product, Selection, ShrinkMean
 from .hadamard import Hadamard
 from .matrices import Dense
@@ -15,6 +15,7 @@ from .matrices import Dense
 _KINDS: dict[str, tuple[type[Operator], Callable[[Any], tuple]]] = {
     "adjoint": (Adjoint, lambda A: (A.operator,)),
     "blur": (Blur, lambda A: (A.size, A.kernel, A.boundary)),
+    "borders": (Borders, lambda A: (A.size, A.mixing)),
     "dense": (Dense, lambda A: (A.entries,)),
     "diagonal": (Diagonal, lambda A: (A.d,)),
     "hadamard": (Hadamard, lambda A: (A.shape[1], A.rows)),

@@ -17,9 +17,10 @@ METHODS = ("linear", *PENALTIES)
 def reconstruct(
     readings: ArrayLike,
     camera: Camera,
-    method: str = "tv",
+    method: str = "smooth-tv",
     *,
     weight: float | None = None,
+    noise: ArrayLike | None = None,
     gain: ArrayLike | None = None,
     valid: ArrayLike | None = None,
     show_progress: bool = False,
@@ -27,8 +28,10 @@ def reconstruct(
     """Images (count, height, width[, channels]) from readings (count, m[, channels]).
 
     They keep the readings' units over the gain, and are not clipped.
-    method: "linear" (least squares of least norm), "tv", "anisotropic-tv" or "tikhonov".
+    method: "linear" (least squares of least norm), or a penalty of `solvers.regularised`.
     weight: λ of `solvers.regularised`; by default each acquisition's own readings choose it.
+    noise: a reading's standard deviation in its own units, which makes that choice much surer: a
+        number or (count, channels). By default the camera's, if its noise is only Gaussian.
     valid: booleans (m,) or (count, m), false for readings to leave out.
     """
     checks.one_of(method, METHODS, "method")
@@ -37,6 +40,11 @@ def reconstruct(
     y, groups = camera.usable_readings(readings, valid, gain)
     n = camera.patterns.shape[1]
     checks.fits_memory(y[..., 0].size * n * y.itemsize, "the result", "reconstruct fewer at once")
+    if noise is not None:
+        checks.at_least(float(np.min(noise)), 0, "the noise")
+        noise = np.divide(noise, np.abs(camera.gain if gain is None else gain))
+    elif not (camera.noise.drift or camera.noise.photon or camera.uncertainty):
+        noise = camera.noise.gaussian or None
     x = np.empty((*y.shape[:2], n), y.dtype)
     for kept, items in groups:
         A = camera.operator if kept.all() else keep_rows(camera.operator, kept)
@@ -44,7 +52,8 @@ def reconstruct(
         if method == "linear":
             x[items] = linear_inverse(A, usable)
         else:
+            s = None if noise is None else np.broadcast_to(noise, y.shape[:2])[items]
             x[items] = regularised(
-                A, usable, camera.size, method, weight, show_progress=show_progress
+                A, usable, camera.size, method, weight, noise=s, show_progress=show_progress
             ).x
     return from_signals(x, (*camera.size, *np.shape(readings)[2:]))

@@ -13,6 +13,7 @@ from .camera import Camera
 from .layout import Layout, exposures
 
 MASKS = ("signed", "01")
+MAD_TO_DEVIATION = 1.4826  # for Gaussian noise
 WINDOW = 63  # pairs over which the source's brightness is taken as steady
 DROPOUT_SHARE = 0.1  # a dropout departs from the steady level by this share at least,
 DROPOUT_DEVIATIONS = 8  # and by this many standard deviations
@@ -24,7 +25,7 @@ class Readings:
 
     taken: how many of the m patterns the acquisition reached.
     dropouts: (count, m), true where the light or the detector failed.
-    noise: the standard deviation of a reading, where pair sums reveal it.
+    noise: the standard deviation (count, channels) of a reading, where pair sums reveal it.
     notes: what a user should know, in sentences.
     """
 
@@ -32,7 +33,7 @@ class Readings:
     valid: np.ndarray
     taken: int
     dropouts: np.ndarray
-    noise: float | None = None
+    noise: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
 
 
@@ -80,14 +81,17 @@ def prepare_readings(
         # Together the two halves of a pair take in the whole scene, so their sum is constant.
         y, sums = shown[:, :, 0] - shown[:, :, 1], shown.sum(axis=2).mean(axis=2)
         steady = _running_median(sums)
-        deviation = 1.4826 * np.median(abs(sums - steady), axis=1, keepdims=True)
-        bound = np.maximum(DROPOUT_SHARE * abs(steady), DROPOUT_DEVIATIONS * deviation)
+        deviation = MAD_TO_DEVIATION * np.median(abs(sums - steady), axis=1, keepdims=True)
         if _covers_every_pixel(camera) and taken >= WINDOW // 4:
-            dropouts |= abs(sums - steady) > bound
-            noise = float(np.median(deviation) * np.sqrt(shown.shape[3]))
+            dropouts |= _pair_dropouts(y.mean(axis=2), sums, steady, deviation)
+            # A sum is as noisy as a difference, and one sum minus the next √2 times that.
+            noise = (
+                MAD_TO_DEVIATION * np.median(abs(np.diff(shown.sum(axis=2), axis=1)), 1) / 2**0.5
+            )
             if correct_drift:
-                y = y * _drift_factors(np.where(dropouts, steady, sums))[..., None]
-            notes += _pair_notes(steady, noise, correct_drift)
+                factors = _drift_factors(np.where(dropouts, steady, sums))
+                y, noise = y * factors[..., None], noise * factors.mean(axis=1, keepdims=True)
+            notes += _pair_notes(steady, float(np.median(noise)), correct_drift)
         elif correct_drift:
             raise InputError("drift correction needs 15 or more pairs of patterns that are all ±1")
     elif masks == "01":
@@ -106,6 +110,19 @@ def prepare_readings(
     y = np.pad(y, (*missing, (0, 0)))
     y = y if y.shape[2] > 1 else y[..., 0]
     return Readings(y, valid, taken, np.pad(dropouts, missing), noise, notes)
+
+
+def _pair_dropouts(
+    y: np.ndarray, sums: np.ndarray, steady: np.ndarray, deviation: np.ndarray
+) -> np.ndarray:
+    """Pairs whose sum is far from the steady level, and neighbours that it has half reached."""
+    # With all the light in one exposure a detector may saturate a little. That is no dropout.
+    share = np.where(abs(y) > 0.8 * abs(sums), 3 * DROPOUT_SHARE, DROPOUT_SHARE)
+    gap = abs(sums - steady) / np.maximum(
+        share * abs(steady), DROPOUT_DEVIATIONS * deviation + 1e-30
+    )
+    certain = np.pad(gap > 1, ((0, 0), (1, 1)))
+    return (gap > 1) | (gap > 0.4) & (certain[:, :-2] | certain[:, 2:])
 
 
 def _covers_every_pixel(camera: Camera) -> bool:

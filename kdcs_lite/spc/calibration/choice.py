@@ -84,7 +84,8 @@ def calibrate(
         raise InputError(f"calibration needs at least {LEAST_PAIRS} pairs, not {len(x)}")
     checks.whole(radius, 1, "the radius", 16)
     kinds = _kinds_to_try(errors, x.shape[0] * x.shape[1], m, n)
-    radius = min(radius, max(min(camera.size) // 4, 1))
+    radius = min(radius, min(camera.size) // 4)
+    kinds = kinds if radius else kinds - {"blur"}
     order = np.random.default_rng(0).permutation(len(x))
     held, rest = np.split(order, [max(3, min(len(x) // 5, max(MOST_HELD_PIXELS // n, 16)))])
 

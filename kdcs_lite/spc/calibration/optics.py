@@ -1,10 +1,11 @@
-"""The structured errors of real optics, which stay matrix-free:  y = γ g ⊙ A_k (e ⊙ (k ⋆ x)).
+"""The structured errors of real optics, which stay matrix-free:  y = γ g ⊙ A_k b(e ⊙ (k ⋆ x)).
 
-e is the illumination, a polynomial; k is a small kernel that blurs and shifts; g is a gain for each
-reading. Gauss-Newton steps fit e and k together, and g has a closed form between them.
+e is the illumination, a polynomial; k is a small kernel that blurs and shifts; b corrects that at
+the borders; g is a gain for each reading. Gauss-Newton steps fit e, k and b together, and g has a
+closed form between them.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,14 +13,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...images import Size
-from ...operators import Blur, Diagonal, Operator, Product
-from ...operators.blur import BOUNDARIES, pad
+from ...operators import Blur, Borders, Diagonal, Operator, Product
+from ...operators.blur import BOUNDARIES, border_lines, pad
 
 PARTS = ("gains", "illumination", "blur")
 DEGREE = 7  # of the illumination, along each axis
-FIT_PIXELS = 1 << 18  # of the scenes that e and k are fitted to; they have few unknowns
-ITERATIONS = 12
-PRIOR_DEVIATION = 0.5  # of a tap of k, and of e's lowest coefficients, about the ideal camera's
+FIT_PIXELS = 1 << 17  # of the scenes that e, k and b are fitted to; they have few unknowns
+ITERATIONS = 20
+PRIOR_DEVIATION = 0.5  # of k's and b's entries and e's lowest coefficient, about the ideal
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Optics:
     size: Size
     e: np.ndarray | None = None
     k: np.ndarray | None = None
+    b: np.ndarray | None = None
     g: np.ndarray | None = None
     boundary: str = "edge"
     gain: float = 1.0
@@ -38,6 +40,8 @@ class Optics:
         factors = [self.A_k]
         if self.g is not None:
             factors.insert(0, Diagonal(self.g))
+        if self.b is not None:
+            factors.append(Borders(self.size, self.b))
         if self.e is not None:
             factors.append(Diagonal(self.e))
         if self.k is not None:
@@ -52,10 +56,9 @@ class Optics:
         if self.k is not None:
             r = len(self.k) // 2
             offsets = np.mgrid[-r : r + 1, -r : r + 1]
-            core = np.where(self.k > 0.02 * self.k.max(), self.k, 0)  # without the taps' noise
             centre = (offsets * self.k).sum(axis=(1, 2))
-            spread = ((offsets - centre[:, None, None]) ** 2 * core).sum() / (2 * core.sum())
-            found |= {"shift": (-centre).tolist(), "blur": float(np.sqrt(spread))}
+            spread = ((offsets - centre[:, None, None]) ** 2 * self.k).sum() / 2
+            found |= {"shift": (-centre).tolist(), "blur": float(np.sqrt(max(spread, 0)))}
         if self.g is not None:
             found["gain_spread"] = float(self.g.std())
         return found
@@ -71,7 +74,7 @@ def fit_optics(
 ) -> Optics:
     """The `parts` that best explain readings Y (count, m) of signals X (count, n)."""
     few = max(FIT_PIXELS // X.shape[1], 4)
-    X, Y = X[: 16 * few], Y[: 16 * few]
+    X, Y = X[: 32 * few], Y[: 32 * few]
     x, y = X[:few], Y[:few]
     down, across = (
         np.polynomial.legendre.legvander(np.linspace(-1, 1, side), min(DEGREE, side - 1))
@@ -81,33 +84,46 @@ def fit_optics(
     basis = np.kron(down.T.astype(np.float32), across.T.astype(np.float32))
     if "illumination" not in parts:
         basis, degrees = basis[:0], degrees[:0]
-    side = 2 * radius + 1 if "blur" in parts else 0
-    # θ = (e's coefficients, k's taps), both as differences from the ideal camera's.
-    theta = np.zeros(len(basis) + side**2)
-    precision = (np.concatenate([1 + degrees, np.ones(side**2)]) / PRIOR_DEVIATION) ** 2
-    identity = np.pad([[1.0]], radius)
+    taps, mixings = ((2 * radius + 1) ** 2, 8 * radius**2) if "blur" in parts else (0, 0)
+    # θ = (e's coefficients, k's taps, b's entries), all as differences from the ideal camera's.
+    precision = (np.concatenate([1 + degrees, np.ones(taps + mixings)]) / PRIOR_DEVIATION) ** 2
+    theta = np.zeros(len(precision))
 
     def with_theta(optics: Optics, theta: np.ndarray) -> Optics:
-        e = 1 + theta[: len(basis)] @ basis if len(basis) else None
-        k = identity + theta[len(basis) :].reshape(side, side) if side else None
-        return replace(optics, e=e, k=k)
+        e, k, b = np.split(theta, [len(basis), len(basis) + taps])
+        if len(e):
+            optics = replace(optics, e=1 + e @ basis)
+        if len(k):
+            k = np.pad([[1.0]], radius) + k.reshape(2 * radius + 1, -1)
+            optics = replace(optics, k=k, b=b.reshape(2, 2 * radius, -1))
+        return optics
 
     def error(optics: Optics) -> float:
         return float(np.mean((y - optics.operator().forward(x)) ** 2))
 
-    optics, floor = with_theta(Optics(A_k, size), theta), 1e-12 * float(np.mean(y**2))
+    optics, floor = with_theta(Optics(A_k, size), theta), 1e-10 * float(np.mean(y**2))
     s2 = error(optics)
     for iteration in range(ITERATIONS if len(theta) else 0):
-        JtJ, Jtr = _normal_equations(optics, basis, x, y)
-        weights = (s2 + floor) * precision
-        theta = theta + np.linalg.solve(JtJ + np.diag(weights), Jtr - weights * theta)
-        optics = with_theta(optics, theta)
-        if side:
+        # The borders and then the gains join late: sooner, they would take the blur's place.
+        JtJ, Jtr = _normal_equations(optics, basis, x, y, borders=iteration >= 2)
+        free, weights = len(Jtr), (s2 + floor) * precision[: len(Jtr)]
+        step = np.linalg.solve(JtJ + np.diag(weights), Jtr - weights * theta[:free])
+        for length in (1, 0.5, 0.25, 0.1, 0):
+            trial = theta + length * np.pad(step, (0, len(theta) - free))
+            if len(basis):  # Steps in e and k multiply, which upsets the scale: set it right.
+                p = with_theta(optics, trial).operator().forward(x).astype(np.float64)
+                scale = np.vdot(p, y) / np.vdot(p, p)
+                trial[: len(basis)] *= scale
+                trial[0] += scale - 1
+            if error(with_theta(optics, trial)) < s2:
+                break
+        theta, optics = trial, with_theta(optics, trial)
+        if taps and iteration < 2:
             optics = min((replace(optics, boundary=b) for b in BOUNDARIES), key=error)
-        if "gains" in parts and iteration >= 2:  # Sooner, they would take the blur's place.
+        if "gains" in parts and iteration >= 4:
             optics = _with_gains(optics, X, Y)
         previous, s2 = s2, error(optics)
-        if iteration >= 2 and (s2 > 0.99 * previous or s2 < floor):
+        if s2 < floor or (iteration >= 4 and s2 > 0.995 * previous):
             break
     if "gains" in parts and optics.g is None:
         optics = _with_gains(optics, X, Y)
@@ -115,23 +131,33 @@ def fit_optics(
 
 
 def _normal_equations(
-    optics: Optics, basis: np.ndarray, X: np.ndarray, Y: np.ndarray
+    optics: Optics, basis: np.ndarray, X: np.ndarray, Y: np.ndarray, borders: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """JᵀJ and Jᵀr, where J holds the readings' derivatives by θ."""
-    size, k = optics.size, optics.k
+    """JᵀJ and Jᵀr, where J holds the readings' derivatives by θ, or by its part before b."""
+    size, k, radius = optics.size, optics.k, 0 if optics.k is None else len(optics.k) // 2
     e = np.float32(1) if optics.e is None else optics.e.astype(np.float32)
     blurred = X if k is None else Blur(size, k, optics.boundary).forward(X)
-    after = replace(optics, e=None, k=None).operator()
-    residuals = Y - after.forward(e * blurred)
+    after_e = replace(optics, e=None, k=None).operator()
+    after_b = replace(optics, e=None, k=None, b=None).operator()
+
+    def derivatives(x: np.ndarray, kx: np.ndarray) -> Iterator[np.ndarray]:
+        yield after_e.forward(basis * kx)  # by e's coefficients: φ ⊙ (k ⋆ x)
+        if k is None:
+            return
+        padded = pad(x.reshape(1, *size), radius, optics.boundary)[0]
+        for shifted in sliding_window_view(padded, size):  # by k[d]: e ⊙ x shifted by d
+            yield after_e.forward(e * shifted.reshape(len(k), -1))
+        for axis in (0, 1) if borders else ():  # by b[axis, i, j]: line j in the place of line i
+            lines = border_lines(size[axis], radius)
+            for i in lines:
+                moved = np.zeros((len(lines), *size), np.float32)
+                moved.swapaxes(1, 1 + axis)[:, i] = (e * kx).reshape(size).swapaxes(0, axis)[lines]
+                yield after_b.forward(moved.reshape(len(lines), -1))
+
     JtJ: Any = 0
     Jtr: Any = 0
-    for x, b, r in zip(X, blurred, residuals, strict=True):
-        J = after.forward(basis * b)  # ∂y/∂e's coefficient = g ⊙ A_k (φ ⊙ (k ⋆ x))
-        if k is not None:  # ∂y/∂k[d] = g ⊙ A_k (e ⊙ x shifted by d)
-            padded = pad(x.reshape(1, *size), len(k) // 2, optics.boundary)[0]
-            rows = sliding_window_view(padded, size)
-            J = np.vstack([J, *(after.forward(e * row.reshape(len(k), -1)) for row in rows)])
-        J = J.astype(np.float64)
+    for x, kx, r in zip(X, blurred, Y - after_e.forward(e * blurred), strict=True):
+        J = np.concatenate(list(derivatives(x, kx)), dtype=np.float64)
         JtJ, Jtr = JtJ + J @ J.T, Jtr + J @ r
     return JtJ, Jtr
 
