@@ -52,6 +52,7 @@ def simulate_digits(folder: Path, camera: str) -> None:
 
 
 def fast(folder: Path) -> None:
+    train = f"spc train --images train.npy {DIGITS}"
     for camera in (
         "--sigma 0",
         "--sigma 0.3",
@@ -60,11 +61,7 @@ def fast(folder: Path) -> None:
         "--sigma 0.9 --drift",
     ):
         simulate_digits(folder, camera)
-        print(
-            kdcs(
-                f"spc train --images train.npy --readings y_train.npy {DIGITS} --minutes 1 --out m.npz"
-            )
-        )
+        print(kdcs(f"{train} --readings y_train.npy --minutes 1 --out m.npz"))
         evaluate(f"fast, {camera}", "--model m.npz")
 
 
@@ -78,11 +75,8 @@ def paper(folder: Path) -> None:
 
 def few_pairs(folder: Path) -> None:
     simulate_digits(folder, "--sigma 0.9")
-    print(
-        kdcs(
-            f"spc calibrate --images train.npy --readings y_train.npy --first 300 {DIGITS} --out c.npz"
-        )
-    )
+    pairs = "--images train.npy --readings y_train.npy --first 300"
+    print(kdcs(f"spc calibrate {pairs} {DIGITS} --out c.npz"))
     kdcs("spc train --images train.npy --calibration c.npz --minutes 1 --out m.npz")
     evaluate("300 pairs, --sigma 0.9", "--model m.npz")
 
@@ -123,11 +117,12 @@ def optics(archive: Path) -> None:
     print(kdcs(f"spc calibrate --images known.npy --readings y_known.npy {patterns} --out c.npz"))
     noise = 0.01 * np.sqrt(np.mean(ideal**2))
     kdcs(
-        f"spc train --images train.npy {patterns} --sigma 0 --noise {noise:.3f} --minutes 0.5 --out ideal.npz"
+        f"spc train --images train.npy {patterns} --sigma 0 --noise {noise:.3f} "
+        "--minutes 0.5 --out ideal.npz"
     )
     kdcs("spc train --images train.npy --calibration c.npz --minutes 0.5 --out m.npz")
     for method, nominal, calibrated in (
-        ("smooth-tv", patterns, "--calibration c.npz"),
+        ("blend", patterns, "--calibration c.npz"),
         ("network", "--model ideal.npz", "--model m.npz"),
     ):
         best = evaluate(f"{method}, ideal camera", nominal, "y_ideal.npy")
@@ -146,7 +141,12 @@ def large() -> None:
         patterns = f"--size {side} --order cake-cutting --count {side**2 // 4}"
         kdcs(f"spc simulate --images test.npy {patterns} {camera} --out y_test.npy")
         kdcs(f"spc train --images train.npy {patterns} {camera} --minutes 0.5 --out m.npz")
-        for method in (f"{patterns} --method linear", f"{patterns} --method tv", "--model m.npz"):
+        for method in (
+            f"{patterns} --method linear",
+            f"{patterns} --method tv",
+            f"{patterns} --method blend",
+            "--model m.npz",
+        ):
             evaluate(f"{side}x{side}, {method.split()[-1]}", method)
 
 

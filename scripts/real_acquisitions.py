@@ -41,9 +41,8 @@ def zigzag(folder: Path, scratch: Path) -> dict[str, np.ndarray]:
             ((rows[f"{share}, {name}"] - expected) ** 2).mean(axis=(1, 2))
             for name in ("linear", "default")
         )
-        print(
-            f"RESULT {share}: the default is closer by {np.round(10 * np.log10(linear / default), 2)} dB"
-        )
+        gains = np.round(10 * np.log10(linear / default), 2)
+        print(f"RESULT {share}: the default is closer by {gains} dB")
     return {name: x / expected.max(axis=(1, 2), keepdims=True) for name, x in rows.items()}
 
 
@@ -71,11 +70,11 @@ def jaszczak(folder: Path) -> None:
     readings, photograph = (files.read_array(f"{source}:{name}") for name in "WF")
     camera = spc.Camera.of(128, LinearOperator((4096, 128**2), measure, spread))
     linear, tv = (
-        spc.reconstruct(readings[:64, :64].ravel(), camera, m)[0] for m in ("linear", "smooth-tv")
+        spc.reconstruct(readings[:64, :64].ravel(), camera, m)[0] for m in ("linear", "blend")
     )
     expected = np.load(folder / "expected.npy")
     print(f"RESULT Haar: relative difference {abs(linear - expected).max() / expected.max():.1e}")
-    for name, image in (("linear", linear), ("smooth-tv", tv)):
+    for name, image in (("linear", linear), ("blend", tv)):
         correlation = np.corrcoef(image.ravel(), photograph.ravel())[0, 1]
         print(f"RESULT Haar, {name}: correlation with the photograph {correlation:.3f}")
 

@@ -71,7 +71,8 @@ def test_from_pattern_pictures_to_an_image(kdcs, rng):
             light.append(np.sum(np.asarray(frame)[1:9, 2:18] * scene.repeat(2, 0).repeat(2, 1)) / 4)
     Path("lab.txt").write_text("\t".join(map(str, light)).replace(".", ","))
     kdcs(
-        "spc reconstruct lab.txt --size 4x8 --rows frames_rows.npy --pairs interleaved --method linear --out x.npy"
+        "spc reconstruct lab.txt --size 4x8 --rows frames_rows.npy --pairs interleaved "
+        "--method linear --out x.npy"
     )
     np.testing.assert_allclose(np.load("x.npy")[0], scene)
     assert "not an empty folder" in kdcs("spc patterns --size 2 --order zigzag --out frames", 2)
@@ -106,7 +107,7 @@ def test_bad_input_gives_status_2_and_names_the_file(lab):
         "reconstruct y.npy --model cut.npz --out o.npy": "cut.npz: damaged",
         "reconstruct y.npy --model m.npz --out y.npy": "y.npy: it is also an input",
         "reconstruct y.npy --model m.npz --out o.doc": "o.doc: the name must end",
-        "reconstruct y.npy --model m.npz --order natural --count 64 --out o.npy": "not the patterns",
+        "reconstruct y.npy --model m.npz --order natural --out o.npy": "not the patterns",
         "reconstruct y.npy --size 28 --order zigzag --out o.npy": "power of two",
         "reconstruct y.npy --out o.npy": "give the patterns",
         f"train --images y.npy --sigma 0 {CAMERA} --out o.npz": "y.npy: images must have shape",

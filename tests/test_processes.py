@@ -87,7 +87,8 @@ def test_kernels_at_other_vector_widths(features):
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_killed_command_resumes_to_the_same_weights(kdcs, tmp_path, digits, stop):
     np.save("x.npy", digits[:200])
-    command = "spc train --images x.npy --size 16 --order zigzag --count 64 --sigma 0.3 --stages 2 --steps 300"
+    command = "spc train --images x.npy --size 16 --order zigzag --count 64 --sigma 0.3"
+    command += " --stages 2 --steps 300"
     # Checkpoint after every step, so that the kill may land in the middle of a save.
     code = (
         "import sys, kdcs_lite.training.loop as loop, kdcs_lite.cli.main as cli;"

@@ -37,7 +37,8 @@ def test_linear_inverse_is_the_pseudo_inverse(problem):
 
 def test_tikhonov_solves_its_normal_equations(problem):
     A, matrix, y = problem
-    normal = matrix.T @ matrix + 1.7 * (DOWN.T @ DOWN + ACROSS.T @ ACROSS)
+    laplacian = DOWN.T @ DOWN + ACROSS.T @ ACROSS
+    normal = matrix.T @ matrix + 1.7 * laplacian @ laplacian
     x = solvers.regularised(A, y, SIZE, "tikhonov", 1.7, tolerance=1e-9).x
     np.testing.assert_allclose(x, np.linalg.solve(normal, matrix.T @ y), atol=1e-5)
 
@@ -75,9 +76,9 @@ def test_the_chosen_weight_follows_the_noise_and_beats_the_linear_inverse(scenes
 def test_without_the_noise_level_the_weight_is_still_near_the_best(scenes):
     camera = spc.Camera.hadamard(32, "zigzag")
     y = camera.simulated(noise=3).read(scenes[:8])
-    fixed = [spc.reconstruct(y, camera, weight=w) for w in np.geomspace(1, 1000, 10)]
+    fixed = [spc.reconstruct(y, camera, "smooth-tv", weight=w) for w in np.geomspace(1, 1000, 10)]
     best = max(spc.score(scenes[:8], x).psnr for x in fixed)
-    assert spc.score(scenes[:8], spc.reconstruct(y, camera)).psnr > best - 1
+    assert spc.score(scenes[:8], spc.reconstruct(y, camera, "smooth-tv")).psnr > best - 1
 
 
 def test_smooth_total_variation_is_stationary(problem):
@@ -90,8 +91,8 @@ def test_smooth_total_variation_is_stationary(problem):
 
 
 def test_results_depend_on_neither_units_nor_neighbours(scenes):
-    camera = spc.Camera.hadamard(32, count=256).simulated(noise=1)
-    y = camera.read(scenes[:3]).astype(float)
+    camera = spc.Camera.hadamard(32, count=256)
+    y = camera.simulated(noise=1).read(scenes[:3]).astype(float)
     together = spc.reconstruct(y * [[1], [1e6], [0]], camera)
     np.testing.assert_allclose(together[0], spc.reconstruct(y[0], camera)[0], atol=1e-12)
     np.testing.assert_allclose(together[1], 1e6 * spc.reconstruct(y[1], camera)[0], atol=1e-3)

@@ -37,8 +37,8 @@ def _add_reconstruction(parser: Parser) -> None:
     add = parser.add_argument
     add(
         "--method",
-        choices=("smooth-tv", "tv", "linear", "tikhonov", "anisotropic-tv"),
-        help="without a model (default smooth-tv)",
+        choices=("blend", "linear", "tv", "smooth-tv", "tikhonov", "anisotropic-tv"),
+        help="without a model (default blend: the mean of smooth-tv and tikhonov)",
     )
     add("--weight", type=float, help="of the penalty; by default the readings choose it")
     add("--noise", type=float, help="a reading's standard deviation; by default from pair sums")
@@ -70,7 +70,7 @@ def _images(args: Args) -> tuple["np.ndarray", bool]:
             gain = camera.gain_from_white(white.values, white.valid)
     with naming(args.readings):
         if model is None:
-            method, valid = args.method or "smooth-tv", readings.valid
+            method, valid = args.method or "blend", readings.valid
             images = spc.reconstruct(
                 readings.values,
                 camera,

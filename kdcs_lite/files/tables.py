@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,19 @@ from .. import checks
 from ..errors import InputError
 
 MOST_BYTES = 1 << 30
-_EMPTY = " \t,;|\"'\xa0"
-_NUMBER = r"[+-]?(?:\d[\d.,]*|[.,]\d+)(?:e[+-]?\d+)?"
-_NUMERIC = re.compile(rf"{_NUMBER}|[+-]?(?:nan|inf(?:inity)?)", re.IGNORECASE)
+_EMPTY = " \t,;|\"'"
+# Digits, points, commas, exponents and their signs: one number, or several with commas between.
+_NUMERIC = re.compile(
+    r"(?=.*\d)(?:(?:^|(?<=[,e]))[+-]|[\d.,]|(?<=[\d.])e)++|[+-]?(?:nan|inf(?:inity)?)",
+    re.IGNORECASE,
+)
 _DAMAGED = re.compile(r"[+-]?\d+[.,]\d+\S*|#\S+[!?]|#?n/a", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?")
+_SWAP = str.maketrans(",.", ".,")
 _ASK = "pass --decimal comma or --decimal point"
 
 Line = tuple[int, str]  # its number in the file, and its text
+Row = tuple[int, list[str]]  # the same, in cells
 
 
 def read_table(path: Path, decimal: str | None = None) -> np.ndarray:
@@ -30,14 +36,15 @@ def read_table(path: Path, decimal: str | None = None) -> np.ndarray:
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"text past {MOST_BYTES >> 30} GB is refused: save it as .npy")
     text = path.read_text("utf-8-sig", errors="replace").replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3})", "", text))
     if "\0" in text:
         raise InputError("not UTF-8 text: save it as UTF-8, or as .npy, .npz or .mat")
     header, lines = _header_and_body(text)
     body = "\n".join(line for _, line in lines)
     separator = _separator(body, header, decimal)
-    rows = [(number, _cells(line, separator)) for number, line in lines]
+    rows = _without_labels([(number, _cells(line, separator)) for number, line in lines])
     if decimal is None:
-        decimal = _decimal_mark([cell for _, cells in rows for cell in cells if "," in cell])
+        decimal = _decimal_mark([cell for _, cells in rows for cell in cells], separator)
     table = _numbers(rows, decimal)
     counted = table[:, 0] - np.arange(len(table))
     if table.shape[1] > 1 and len(table) >= 4 and counted[0] in (0, 1) and not np.ptp(counted):
@@ -45,24 +52,29 @@ def read_table(path: Path, decimal: str | None = None) -> np.ndarray:
     return table
 
 
-def _is_data(line: str) -> bool:
-    """Whether a line starts the numbers. A damaged one counts, so that it is never skipped."""
-    if line.lstrip(_EMPTY[:2]).startswith((",0", ";0")) and not line.strip(_EMPTY + "0123456789"):
-        return False  # An unnamed index and numbered columns: pandas' header.
-    words = re.split(r"[\s;|\"']+|,(?=\D)|(?<=\D),", line.strip(_EMPTY), maxsplit=64)[:64]
-    numeric = [bool(_NUMERIC.fullmatch(w) or _DAMAGED.fullmatch(w)) for w in words if w]
-    numeric = numeric or [False]
-    return 3 * sum(numeric) > 2 * len(numeric) or (numeric[0] and 2 * sum(numeric) >= len(numeric))
+def _numeric_words(line: str) -> list[bool]:
+    """Which of a line's first words are numbers. A damaged number counts as one."""
+    found = []
+    for word in re.split(r"[\s;|\"']+", line[:2000].strip(_EMPTY)):
+        parts = [word] if _NUMERIC.fullmatch(word) else filter(None, word.split(","))
+        found += [bool(_NUMERIC.fullmatch(part) or _DAMAGED.fullmatch(part)) for part in parts]
+    return found or [False]
 
 
 def _header_and_body(text: str) -> tuple[str, list[Line]]:
+    """The body starts at the first line that is mostly numbers, or is built like the last two."""
     lines = [
         (number, line)
         for number, line in enumerate(text.split("\n"), 1)
-        if line.strip(_EMPTY) and (line.lstrip()[0] not in "#%" or _DAMAGED.fullmatch(line.strip()))
+        if line.strip(_EMPTY) and (line.lstrip()[0] not in "#%" or _DAMAGED.match(line.lstrip()))
     ]
+    ends = [_numeric_words(line) for _, line in lines[-2:]]
     for start, (_, line) in enumerate(lines):
-        if _is_data(line):
+        if re.fullmatch(r"[,;\t]0([,;\t]\d+)*", line) and lines[-1][1][0].isdigit():
+            continue  # An unnamed index and numbered columns: pandas' header.
+        numeric = _numeric_words(line)
+        share = sum(numeric) / len(numeric)
+        if share > 2 / 3 or (numeric[0] and share >= 1 / 2) or (share and ends == [numeric] * 2):
             return lines[start - 1][1] if start else "", lines[start:]
     raise InputError("it has no rows of numbers")
 
@@ -103,38 +115,61 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _decimal_mark(with_commas: list[str]) -> str:
-    grouped = all(_GROUPED.fullmatch(cell) for cell in with_commas)
-    if grouped and with_commas and not any("." in c or c.count(",") > 1 for c in with_commas):
+def _decimal_mark(cells: list[str], separator: str) -> str:
+    with_commas = [cell for cell in cells if "," in cell]
+    if not all(_GROUPED.fullmatch(cell) for cell in with_commas):
+        return "comma"
+    if with_commas and not any("." in cell or cell.count(",") > 1 for cell in with_commas):
         raise InputError(f"the comma in {with_commas[0]} may mark decimals or thousands: {_ASK}")
-    return "point" if grouped else "comma"
+    # Among whole numbers and semicolons, 1.234 may be a count of thousands.
+    with_points = [cell for cell in cells if "." in cell] if separator == ";" else []
+    if 0 < len(with_points) < len(cells) and all(
+        _GROUPED.fullmatch(c.translate(_SWAP)) for c in with_points
+    ):
+        raise InputError(f"the point in {with_points[0]} may mark decimals or thousands: {_ASK}")
+    return "point"
 
 
-def _numbers(rows: list[tuple[int, list[str]]], decimal: str) -> np.ndarray:
-    margin = min(next(i for i, cell in enumerate(cells) if cell) for _, cells in rows)
+def _without_labels(rows: list[Row]) -> list[Row]:
+    """Leave out columns with no number in any row: margins, names and times of day."""
+    width = max(len(cells) for _, cells in rows)
+    labels = {
+        j
+        for j in range(width)
+        if not any(
+            j < len(c) and (_NUMERIC.fullmatch(c[j]) or _DAMAGED.fullmatch(c[j])) for _, c in rows
+        )
+    }
+    if len(rows) == 1:  # Within a single line, such a cell is a lost value.
+        numeric = [j for j in range(width) if j not in labels] or [0]
+        labels = {j for j in labels if j < numeric[0] or (j > numeric[-1] and not rows[0][1][j])}
+    return (
+        [(n, [cell for j, cell in enumerate(cells) if j not in labels]) for n, cells in rows]
+        if labels
+        else rows
+    )
+
+
+def _numbers(rows: list[Row], decimal: str) -> np.ndarray:
     table: list[list[float]] = []
     for number, cells in rows:
-        while not cells[-1]:
-            cells.pop()
         values = []
-        for cell in cells[margin:]:
+        for cell in cells:
+            plain = cell.translate(_SWAP) if decimal == "comma" else cell
             try:
-                values.append(_number(cell, decimal))
+                values.append(
+                    float(
+                        plain.replace(",", "")
+                        if "," in plain and _GROUPED.fullmatch(plain)
+                        else plain
+                    )
+                )
             except ValueError:
-                what = f"{cell[:40]!r} is not a number" if cell else "a cell is empty"
-                raise InputError(f"line {number}: {what} (decimal {decimal})") from None
+                what = f"{cell[:40]!r} is not a number with a decimal {decimal}"
+                raise InputError(f"line {number}: {what if cell else 'a cell is empty'}") from None
         if table and len(values) != len(table[0]):
             raise InputError(
                 f"line {number} has {len(values)} values, but line {rows[0][0]} has {len(table[0])}"
             )
         table.append(values)
     return np.array(table)
-
-
-def _number(cell: str, decimal: str) -> float:
-    if decimal == "point":
-        return float(cell.replace(",", "") if "," in cell and _GROUPED.fullmatch(cell) else cell)
-    swapped = cell.translate({ord(","): ".", ord("."): ","})
-    if "," in swapped and "." not in swapped:  # 1.234 among decimal commas has two meanings.
-        raise ValueError(cell)
-    return _number(swapped, "point")

@@ -8,16 +8,18 @@ from ..errors import InputError
 from ..images import from_signals
 from ..operators import keep_rows
 from ..solvers import linear_inverse, regularised
-from ..solvers.variational import PENALTIES
+from ..solvers.primal_dual import PENALTIES
 from .camera import Camera
 
-METHODS = ("linear", *PENALTIES)
+METHODS = ("blend", "linear", *PENALTIES)
+# One is right about edges and the other about soft detail, so their errors partly cancel.
+BLEND = ("smooth-tv", "tikhonov")
 
 
 def reconstruct(
     readings: ArrayLike,
     camera: Camera,
-    method: str = "smooth-tv",
+    method: str = "blend",
     *,
     weight: float | None = None,
     noise: ArrayLike | None = None,
@@ -28,15 +30,16 @@ def reconstruct(
     """Images (count, height, width[, channels]) from readings (count, m[, channels]).
 
     They keep the readings' units over the gain, and are not clipped.
-    method: "linear" (least squares of least norm), or a penalty of `solvers.regularised`.
+    method: "linear" (least squares of least norm), a penalty of `solvers.regularised`, or "blend",
+        the mean of "smooth-tv" and "tikhonov".
     weight: λ of `solvers.regularised`; by default each acquisition's own readings choose it.
     noise: a reading's standard deviation in its own units, which makes that choice much surer: a
         number or (count, channels). By default the camera's, if its noise is only Gaussian.
     valid: booleans (m,) or (count, m), false for readings to leave out.
     """
     checks.one_of(method, METHODS, "method")
-    if method == "linear" and weight is not None:
-        raise InputError("the linear method has no weight")
+    if method not in PENALTIES and weight is not None:
+        raise InputError(f"a weight needs one of these methods: {', '.join(PENALTIES)}")
     y, groups = camera.usable_readings(readings, valid, gain)
     n = camera.patterns.shape[1]
     checks.fits_memory(y[..., 0].size * n * y.itemsize, "the result", "reconstruct fewer at once")
@@ -51,9 +54,14 @@ def reconstruct(
         usable = y[items][..., kept]
         if method == "linear":
             x[items] = linear_inverse(A, usable)
-        else:
-            s = None if noise is None else np.broadcast_to(noise, y.shape[:2])[items]
-            x[items] = regularised(
-                A, usable, camera.size, method, weight, noise=s, show_progress=show_progress
-            ).x
+            continue
+        s = None if noise is None else np.broadcast_to(noise, y.shape[:2])[items]
+        parts = []
+        for penalty in BLEND if method == "blend" else (method,):
+            solution = regularised(
+                A, usable, camera.size, penalty, weight, noise=s, show_progress=show_progress
+            )
+            parts.append(solution.x)
+            s = solution.noise
+        x[items] = np.mean(parts, axis=0)
     return from_signals(x, (*camera.size, *np.shape(readings)[2:]))

@@ -16,6 +16,7 @@ class Layout:
     """The arrangement of a file's values. Each field is the command-line option of its name.
 
     pairs: each pattern was shown as + then −, stored "interleaved" or in two "columns".
+    minus_first: the − exposure of each pair comes first.
     table: whether the "rows" or "columns" of a table are acquisitions, or its columns "channels".
         It is needed only where the table's shape does not tell.
     column: the one column of a table to use, counted from 0.
@@ -26,6 +27,7 @@ class Layout:
     """
 
     pairs: str | None = None
+    minus_first: bool = False
     table: str | None = None
     column: int | None = None
     samples: float | None = None
@@ -71,8 +73,15 @@ def exposures(values: np.ndarray, m: int, layout: Layout, channels: int = 1) -> 
         raise InputError(_too_many(series.shape[1], m, layout))
     if not taken:
         raise InputError(f"its {values.size} value(s) hold no whole reading")
+    lost = m * each - series.shape[1]
+    if layout.keep is None and layout.samples is None and 0 < lost <= 2:
+        raise InputError(
+            f"it is {lost} short of {m * each} readings. A value lost on the way would shift all "
+            f"later ones: write NaN in its place, or pass --keep {taken} if only the end is missing"
+        )
     taken = min(taken, m, layout.keep or m)
-    return series[:, : taken * each].reshape(len(series), taken, -1, series.shape[3])
+    shown = series[:, : taken * each].reshape(len(series), taken, -1, series.shape[3])
+    return shown[:, :, ::-1] if layout.minus_first else shown
 
 
 def _from_pair_columns(values: np.ndarray) -> np.ndarray:

@@ -80,6 +80,7 @@ def prepare_readings(
     if layout.pairs:
         # Together the two halves of a pair take in the whole scene, so their sum is constant.
         y, sums = shown[:, :, 0] - shown[:, :, 1], shown.sum(axis=2).mean(axis=2)
+        _check_plus_first(y.mean(axis=2), sums, camera)
         steady = _running_median(sums)
         deviation = MAD_TO_DEVIATION * np.median(abs(sums - steady), axis=1, keepdims=True)
         if _covers_every_pixel(camera) and taken >= WINDOW // 4:
@@ -110,6 +111,17 @@ def prepare_readings(
     y = np.pad(y, (*missing, (0, 0)))
     y = y if y.shape[2] > 1 else y[..., 0]
     return Readings(y, valid, taken, np.pad(dropouts, missing), noise, notes)
+
+
+def _check_plus_first(y: np.ndarray, sums: np.ndarray, camera: Camera) -> None:
+    """Row 0 puts all the light into its + exposure."""
+    if isinstance(camera.patterns, Hadamard):
+        all_on = camera.patterns.rows[: y.shape[1]] == 0
+        if np.sum(y[:, all_on] * sums[:, all_on]) < -0.5 * np.sum(sums[:, all_on] ** 2):
+            raise InputError(
+                "the pattern that is all on reads dark, and its opposite bright: pass "
+                "--minus-first if − comes first, or --offset if something comes before the first reading"
+            )
 
 
 def _pair_dropouts(

@@ -19,6 +19,7 @@ from ...operators.blur import BOUNDARIES, border_lines, pad
 PARTS = ("gains", "illumination", "blur")
 DEGREE = 7  # of the illumination, along each axis
 FIT_PIXELS = 1 << 17  # of the scenes that e, k and b are fitted to; they have few unknowns
+BLOCK_PIXELS = 1 << 13
 ITERATIONS = 20
 PRIOR_DEVIATION = 0.5  # of k's and b's entries and e's lowest coefficient, about the ideal
 
@@ -141,24 +142,28 @@ def _normal_equations(
     after_b = replace(optics, e=None, k=None, b=None).operator()
 
     def derivatives(x: np.ndarray, kx: np.ndarray) -> Iterator[np.ndarray]:
-        yield after_e.forward(basis * kx)  # by e's coefficients: φ ⊙ (k ⋆ x)
+        """Blocks (unknowns, scenes, m) for a few scenes x and their k ⋆ x."""
+        yield after_e.forward(basis[:, None] * kx)  # by e's coefficients: φ ⊙ (k ⋆ x)
         if k is None:
             return
-        padded = pad(x.reshape(1, *size), radius, optics.boundary)[0]
-        for shifted in sliding_window_view(padded, size):  # by k[d]: e ⊙ x shifted by d
-            yield after_e.forward(e * shifted.reshape(len(k), -1))
+        padded = pad(x.reshape(-1, *size), radius, optics.boundary)
+        for shifted in np.moveaxis(sliding_window_view(padded, size, (1, 2)), 0, 2):  # type: ignore[call-overload]
+            yield after_e.forward(e * shifted.reshape(-1, *x.shape))  # by k[d]: x shifted by d
         for axis in (0, 1) if borders else ():  # by b[axis, i, j]: line j in the place of line i
             lines = border_lines(size[axis], radius)
+            sources = np.moveaxis((e * kx).reshape(-1, *size), 1 + axis, 0)[lines]
             for i in lines:
-                moved = np.zeros((len(lines), *size), np.float32)
-                moved.swapaxes(1, 1 + axis)[:, i] = (e * kx).reshape(size).swapaxes(0, axis)[lines]
-                yield after_b.forward(moved.reshape(len(lines), -1))
+                moved = np.zeros((len(lines), len(x), *size), np.float32)
+                np.moveaxis(moved, 2 + axis, 0)[i] = sources
+                yield after_b.forward(moved.reshape(-1, *x.shape))
 
     JtJ: Any = 0
     Jtr: Any = 0
-    for x, kx, r in zip(X, blurred, Y - after_e.forward(e * blurred), strict=True):
-        J = np.concatenate(list(derivatives(x, kx)), dtype=np.float64)
-        JtJ, Jtr = JtJ + J @ J.T, Jtr + J @ r
+    R, step = Y - after_e.forward(e * blurred), max(BLOCK_PIXELS // X.shape[1], 1)
+    for part in (slice(i, i + step) for i in range(0, len(X), step)):
+        J = np.concatenate(list(derivatives(X[part], blurred[part])), dtype=np.float64)
+        J = J.reshape(len(J), -1)
+        JtJ, Jtr = JtJ + J @ J.T, Jtr + J @ R[part].ravel()
     return JtJ, Jtr
 
 
