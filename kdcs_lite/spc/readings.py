@@ -120,7 +120,8 @@ def _check_plus_first(y: np.ndarray, sums: np.ndarray, camera: Camera) -> None:
         if np.sum(y[:, all_on] * sums[:, all_on]) < -0.5 * np.sum(sums[:, all_on] ** 2):
             raise InputError(
                 "the pattern that is all on reads dark, and its opposite bright: pass "
-                "--minus-first if − comes first, or --offset if something comes before the first reading"
+                "--minus-first if − comes first, or --offset if other values come before the first "
+                "reading"
             )
 
 
