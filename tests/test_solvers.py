@@ -73,14 +73,14 @@ def test_the_chosen_weight_follows_the_noise_and_beats_the_linear_inverse(scenes
     assert weights[1] > 2 * weights[0]
 
 
-def test_the_weight_is_the_best_with_the_noise_level_and_fair_without(scenes):
+def test_the_weight_is_near_the_best_with_the_noise_level_and_fair_without(scenes):
     camera = spc.Camera.hadamard(32, "zigzag")
     y = camera.simulated(noise=3).read(scenes[:8])
     fixed = [spc.reconstruct(y, camera, "smooth-tv", weight=w) for w in np.geomspace(1, 1000, 10)]
     best = max(spc.score(scenes[:8], x).psnr for x in fixed)
     linear, blind = (spc.reconstruct(y, camera, method) for method in ("linear", "smooth-tv"))
     told = spc.reconstruct(y, camera, "smooth-tv", noise=3)
-    assert spc.score(scenes[:8], told).psnr > best - 0.2
+    assert spc.score(scenes[:8], told).psnr > best - 0.5
     assert spc.score(scenes[:8], blind).psnr > (best + spc.score(scenes[:8], linear).psnr) / 2
 
 

@@ -37,8 +37,8 @@ def patterns(args: Args) -> None:
     from ..operators import Hadamard
     from ..spc import write_patterns
 
-    camera, out = options.camera_from(args), Path(args.out).resolve()
-    rows_out = args.rows_out or out.with_name(f"{out.stem}_rows.npy")
+    camera, out = options.camera_from(args), Path(args.out)
+    rows_out = args.rows_out or out.parent / f"{out.stem}_rows.npy"
     check_output(
         args.out, (".npy",) if out.suffix.lower() in WRITABLE else (), options.inputs(args)
     )

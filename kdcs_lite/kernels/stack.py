@@ -131,7 +131,9 @@ def run_stack(
                 if reverse:
                     correlate(dw, saved, a, frame, p_out, p_in)
             else:
-                convolve(out, a, w, ending, dw, reverse, frame, p_in, p_out, address(work))
+                convolve(
+                    out, a, w, ending, dw, reverse, mode != INFER, frame, p_in, p_out, address(work)
+                )
             if hidden:
                 _clear_borders(out, frame, p_out, start, stop)
                 if reverse:

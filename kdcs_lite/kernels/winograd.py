@@ -9,9 +9,19 @@ down the columns into a small buffer and then along the rows.
 
 from .compiler import inlined, subroutine
 from .product import product
-from .vector import Lanes, Pointer, at_least, lanes, load, prefetch, store, where_positive
+from .vector import (
+    VECTOR_BYTES,
+    Lanes,
+    Pointer,
+    at_least,
+    lanes,
+    load,
+    prefetch,
+    store,
+    where_positive,
+)
 
-BLOCK = 16  # tiles transformed together
+BLOCK = 16 if VECTOR_BYTES == 64 else 32  # tiles transformed together
 PLANE_GAP = 16  # keeps planes off a power-of-two stride, which would thrash the cache
 
 
@@ -169,6 +179,7 @@ def convolve(
     ending: tuple,
     dw: Pointer,
     learn: bool,
+    taped: bool,
     frame: tuple,
     p_in: int,
     p_out: int,
@@ -178,7 +189,7 @@ def convolve(
 
     If `learn`, also dw = ∂⟨saved, x ⋆ w⟩/∂w. In a reverse pass, x is the output gradient and w the
     flipped filters, so `out` is the input gradient and dw the flipped weight gradient: the two
-    share the transform of x.
+    share the transform of x. `taped` says that `saved`, which is out of cache, will be used.
     """
     count, _, _, height, width = frame
     across, down = width // 4, height // 4
@@ -201,14 +212,9 @@ def convolve(
                 Y = saved + (corner + width + 1) * p_out
                 _transform_saved(S + t * p_out, plane, Y, p_out, width, buffer)
         for k in range(36):
-            if k < 2 * BLOCK:  # Memory is idle during the products: fetch what comes next.
-                rows = k % 2 * 2 * width + width + 1
-                now = _corner(first + k // 2, across, down) + rows
-                then = _corner(first + BLOCK + k // 2, across, down) + rows
-                _fetch_half_tile(out + now * p_out, p_out, width)
-                _fetch_half_tile(x + (then + width) * p_in, p_in, width)
-                if learn:
-                    _fetch_half_tile(saved + then * p_out, p_out, width)
+            if taped and k < BLOCK:  # Memory is idle during the products: fetch the tape ahead.
+                ahead = _corner(first + k + (BLOCK if learn else 0), across, down) + width + 1
+                _fetch_tile(saved + ahead * p_out, p_out, width)
             V_k = V + k * plane
             if learn:
                 strides, shape = (p_out, 1, p_in, p_out), (p_in, block, p_out)
@@ -232,7 +238,7 @@ def _corner(tile: int, across: int, down: int) -> int:
 
 
 @inlined
-def _fetch_half_tile(first: Pointer, pitch: int, width: int) -> None:
-    for i in range(0, 4 * pitch, 16):
-        prefetch(first + i)
-        prefetch(first + (width * pitch + i))
+def _fetch_tile(first: Pointer, pitch: int, width: int) -> None:
+    for row in range(4):
+        for i in range(0, 4 * pitch, 16):
+            prefetch(first + (row * width * pitch + i))

@@ -97,6 +97,8 @@ class Camera:
         changes = {"gaussian": noise, "drift": sigma * drift}
         if photons is not None:
             checks.positive(photons, "photons")
+            if photons > 1e9:
+                raise InputError(f"photons must be at most 1e9, not {photons:g}: leave them out")
             changes["photon"] = 1 / photons
         errors = replace(self.noise, **{name: v for name, v in changes.items() if v})  # type: ignore[arg-type]
         rng = np.random.default_rng([seed, 0, 1])

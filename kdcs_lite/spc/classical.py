@@ -1,5 +1,7 @@
 """Images without training."""
 
+import warnings
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -51,6 +53,8 @@ def reconstruct(
     x = np.empty((*y.shape[:2], n), y.dtype)
     for kept, items in groups:
         A = camera.operator if kept.all() else keep_rows(camera.operator, kept)
+        if not A.forward(np.ones(n)).any():
+            warnings.warn("no pattern measures the mean brightness, so it is 0", stacklevel=2)
         usable = y[items][..., kept]
         if method == "linear":
             x[items] = linear_inverse(A, usable)

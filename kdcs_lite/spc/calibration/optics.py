@@ -87,7 +87,9 @@ def fit_optics(
         basis, degrees = basis[:0], degrees[:0]
     taps, mixings = ((2 * radius + 1) ** 2, 8 * radius**2) if "blur" in parts else (0, 0)
     # θ = (e's coefficients, k's taps, b's entries), all as differences from the ideal camera's.
-    precision = (np.concatenate([1 + degrees, np.ones(taps + mixings)]) / PRIOR_DEVIATION) ** 2
+    precision = (
+        np.concatenate([(1 + degrees) ** 2, np.ones(taps + mixings)]) / PRIOR_DEVIATION
+    ) ** 2
     theta = np.zeros(len(precision))
 
     def with_theta(optics: Optics, theta: np.ndarray) -> Optics:

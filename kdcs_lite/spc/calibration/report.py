@@ -69,17 +69,15 @@ def calibration_figure(camera: Camera) -> Any:
             panels["gain of each reading"] = diagonals[0]
 
     figure = Figure((3.2 * len(panels), 5.6), layout="constrained")
-    grid = figure.add_gridspec(2, len(panels), height_ratios=(3, 2))
+    top, bottom = figure.subfigures(2, 1)
     for column, (title, values) in enumerate(panels.items()):
-        axes = figure.add_subplot(grid[0, column], title=title)
+        axes = top.add_subplot(1, len(panels), column + 1, title=title)
         if values.ndim == 1:
             axes.plot(values, ".", markersize=2)
         else:
-            figure.colorbar(axes.imshow(values, cmap="gray"), shrink=0.7)
+            top.colorbar(axes.imshow(values, cmap="gray"), shrink=0.7)
     scores, chosen = camera.findings["held_out_rms"], " + ".join(errors) or "nominal"
-    axes = figure.add_subplot(
-        grid[1, :], title="held-out error of a reading (the model kept is dark)"
-    )
+    axes = bottom.add_subplot(title="held-out error of a reading (the model kept is dark)")
     bars = axes.barh(
         list(scores), list(scores.values()), color=["0.2" if k == chosen else "0.7" for k in scores]
     )
