@@ -170,15 +170,22 @@ def _normal_equations(
 
 
 def _with_gains(optics: Optics, X: np.ndarray, Y: np.ndarray) -> Optics:
-    """g_j = 1 + Σ p_j r_j / (Σ p_j² + s²/τ²): the posterior mean under g_j ~ N(1, τ²)."""
+    """g_j / c = 1 + Σ p_j r_j / (Σ p_j² + s²/τ²): the posterior mean under g_j / c ~ N(1, τ²).
+
+    c is the typical gain, p the readings that it predicts and r their residuals.
+    """
     P = replace(optics, g=None).operator().forward(X).astype(np.float64)
+    strength = np.sqrt(np.sum(P * P, axis=0)) + 1e-30
+    each, weights = np.sum(P * Y, axis=0) / strength**2, np.minimum(strength, np.median(strength))
+    c = np.average(each, weights=weights**2)
+    P *= c
     R = Y - P
     pp, pr = np.maximum(np.sum(P * P, axis=0), 1e-30), np.sum(P * R, axis=0)
     s2 = np.mean((R - P * pr / pp) ** 2) * len(X) / max(len(X) - 1, 1) + 1e-30
     tau2 = np.logspace(-10, 0, 41)[:, None]
     variance = tau2 + s2 / pp  # of each least-squares gain
     best = np.argmin(np.sum(np.log(variance) + (pr / pp) ** 2 / variance, axis=1))
-    return replace(optics, g=1 + pr / (pp + s2 / tau2[best]))
+    return replace(optics, g=c * (1 + pr / (pp + s2 / tau2[best])))
 
 
 def _normalised(optics: Optics, lit: np.ndarray) -> Optics:
