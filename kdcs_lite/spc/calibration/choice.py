@@ -171,7 +171,7 @@ def _choose(
         if rival == kinds and rival != dense and not clearly_better(optical, nominal):
             continue
         best = rival if clearly_better(rival, best) else best
-    for part in PARTS:
+    for part in 2 * PARTS:  # twice, as one part may have served only to undo another
         simpler = best - {part}
         if part in best and not clearly_better(best, simpler) and clearly_better(simpler, nominal):
             best = simpler
