@@ -3,7 +3,7 @@
     Y = Aᵀ [Σ_in (Bᵀ d B) ⊙ (G w Gᵀ)] A        d: 6x6 input tile, w: 3x3 filter, Y: 4x4 output tile
 
 Images are channels last with a zero border, and `pitch` entries from one pixel to the next.
-A transformed array is 36 planes, `plane` entries apart. Each transform is a 1-D rule, applied
+A transformed array is 36 planes. Each transform is a 1-D rule, applied
 down the columns into a small buffer and then along the rows.
 """
 
@@ -22,7 +22,9 @@ from .vector import (
 )
 
 BLOCK = 16 if VECTOR_BYTES == 64 else 32  # tiles transformed together
+MOST_CHANNELS = 4096
 PLANE_GAP = 16  # keeps planes off a power-of-two stride, which would thrash the cache
+PLANE = MOST_CHANNELS + PLANE_GAP  # for tiles; a constant, so that addresses cost no registers
 
 
 @inlined
@@ -107,29 +109,25 @@ def _restore_filters(dw: Pointer, dU: Pointer, size: int, buffer: Pointer) -> No
 
 
 @inlined
-def _transform_input(
-    V: Pointer, plane: int, d: Pointer, pitch: int, width: int, buffer: Pointer
-) -> None:
+def _transform_input(V: Pointer, d: Pointer, pitch: int, width: int, buffer: Pointer) -> None:
     """V = Bᵀ d B for every channel of one tile."""
     n = lanes(V)
     for c in range(0, pitch, n):
         for j in range(6):
             _apply_Bt(buffer + j * n, 6 * n, d + (j * pitch + c), width * pitch)
         for i in range(6):
-            _apply_Bt(V + (6 * i * plane + c), plane, buffer + 6 * i * n, n)
+            _apply_Bt(V + (6 * i * PLANE + c), PLANE, buffer + 6 * i * n, n)
 
 
 @inlined
-def _transform_saved(
-    M: Pointer, plane: int, Y: Pointer, pitch: int, width: int, buffer: Pointer
-) -> None:
+def _transform_saved(M: Pointer, Y: Pointer, pitch: int, width: int, buffer: Pointer) -> None:
     """M = A Y Aᵀ for every channel of one tile."""
     n = lanes(M)
     for c in range(0, pitch, n):
         for j in range(4):
             _apply_A(buffer + j * n, 4 * n, Y + (j * pitch + c), width * pitch)
         for i in range(6):
-            _apply_A(M + (6 * i * plane + c), plane, buffer + 4 * i * n, n)
+            _apply_A(M + (6 * i * PLANE + c), PLANE, buffer + 4 * i * n, n)
 
 
 @inlined
@@ -144,7 +142,6 @@ def _restore_output(
     out: Pointer,
     at: int,
     M: Pointer,
-    plane: int,
     bias: Pointer,
     ending: tuple,
     pitch: int,
@@ -154,21 +151,22 @@ def _restore_output(
     """Y = Aᵀ M A + bias for every channel of one tile."""
     n = lanes(M)
     for c in range(0, pitch, n):
+        # Aᵀ's second column is all ones, so this one entry spreads the bias over the tile.
+        store(M + (7 * PLANE + c), load(M + (7 * PLANE + c)) + load(bias + c))
         for j in range(6):
-            _store_four(buffer + j * n, 6 * n, _At(M + (j * plane + c), 6 * plane))
-        b = load(bias + c)
+            _store_four(buffer + j * n, 6 * n, _At(M + (j * PLANE + c), 6 * PLANE))
         for i in range(4):
             y0, y1, y2, y3 = _At(buffer + 6 * i * n, n)
             first = at + i * width * pitch + c
-            finish(out, first, y0 + b, ending)
-            finish(out, first + pitch, y1 + b, ending)
-            finish(out, first + 2 * pitch, y2 + b, ending)
-            finish(out, first + 3 * pitch, y3 + b, ending)
+            finish(out, first, y0, ending)
+            finish(out, first + pitch, y1, ending)
+            finish(out, first + 2 * pitch, y2, ending)
+            finish(out, first + 3 * pitch, y3, ending)
 
 
 def work_size(pitch: int) -> int:
     """The entries of work space that `convolve` needs for pitches up to `pitch`."""
-    return 36 * (16 + 2 * (pitch * pitch + PLANE_GAP) + 3 * (BLOCK * pitch + PLANE_GAP))
+    return 36 * (16 + 2 * (pitch * pitch + PLANE_GAP) + 3 * PLANE)
 
 
 @subroutine
@@ -194,38 +192,36 @@ def convolve(
     count, _, _, height, width = frame
     across, down = width // 4, height // 4
     tiles, size = count * down * across, p_in * p_out
-    u_plane, plane = size + PLANE_GAP, BLOCK * max(p_in, p_out) + PLANE_GAP
+    u_plane, most = size + PLANE_GAP, min(BLOCK, MOST_CHANNELS // max(p_in, p_out))
     # Each plane of M overwrites the plane of V that was just used, and is still in cache.
     buffer, M = work, work + 36 * 16
-    V = M + plane
-    U = V + 36 * plane
+    V = M + PLANE
+    U = V + 36 * PLANE
     dU = U + 36 * u_plane
     S = dU + 36 * u_plane
     saved = ending[2]
     _transform_filters(U, w, size, buffer)
-    for first in range(0, tiles, BLOCK):
-        block = min(BLOCK, tiles - first)
+    for first in range(0, tiles, most):
+        block = min(most, tiles - first)
         for t in range(block):
             corner = _corner(first + t, across, down)
-            _transform_input(V + t * p_in, plane, x + corner * p_in, p_in, width, buffer)
+            _transform_input(V + t * p_in, x + corner * p_in, p_in, width, buffer)
             if learn:
                 Y = saved + (corner + width + 1) * p_out
-                _transform_saved(S + t * p_out, plane, Y, p_out, width, buffer)
+                _transform_saved(S + t * p_out, Y, p_out, width, buffer)
         for k in range(36):
-            if taped and k < BLOCK:  # Memory is idle during the products: fetch the tape ahead.
-                ahead = _corner(first + k + (BLOCK if learn else 0), across, down) + width + 1
+            if taped and k < most:  # Memory is idle during the products: fetch the tape ahead.
+                ahead = _corner(first + k + (most if learn else 0), across, down) + width + 1
                 _fetch_tile(saved + ahead * p_out, p_out, width)
-            V_k = V + k * plane
+            V_k = V + k * PLANE
             if learn:
                 strides, shape = (p_out, 1, p_in, p_out), (p_in, block, p_out)
-                product(dU + k * u_plane, V_k, S + k * plane, strides, shape, first > 0)
+                product(dU + k * u_plane, V_k, S + k * PLANE, strides, shape, first > 0)
             strides, shape = (p_out, p_in, 1, p_out), (block, p_in, p_out)
-            product(M + k * plane, V_k, U + k * u_plane, strides, shape, k < 0)
+            product(M + k * PLANE, V_k, U + k * u_plane, strides, shape, k < 0)
         for t in range(block):
             at = (_corner(first + t, across, down) + width + 1) * p_out
-            _restore_output(
-                out, at, M + t * p_out, plane, w + 9 * size, ending, p_out, width, buffer
-            )
+            _restore_output(out, at, M + t * p_out, w + 9 * size, ending, p_out, width, buffer)
     if learn:
         _restore_filters(dw, dU, size, buffer)
 

@@ -69,7 +69,7 @@ def calibration_figure(camera: Camera) -> Any:
             panels["gain of each reading"] = diagonals[0]
 
     figure = Figure((3.2 * len(panels), 5.6), layout="constrained")
-    top, bottom = figure.subfigures(2, 1)
+    top, bottom = figure.subfigures(2, 1, squeeze=False)[:, 0]
     for column, (title, values) in enumerate(panels.items()):
         axes = top.add_subplot(1, len(panels), column + 1, title=title)
         if values.ndim == 1:
