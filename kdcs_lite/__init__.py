@@ -6,7 +6,17 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Loaded on first use, so that importing the package starts neither Numba nor matplotlib.
-_SUBPACKAGES = ("datasets", "files", "metrics", "nn", "operators", "solvers", "spc", "training")
+_SUBPACKAGES = (
+    "datasets",
+    "files",
+    "metrics",
+    "mimo",
+    "nn",
+    "operators",
+    "solvers",
+    "spc",
+    "training",
+)
 _HOMES = {
     "InputError": "errors",
     "fwht": "operators",

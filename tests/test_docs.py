@@ -8,7 +8,7 @@ import pytest
 DOCS = Path(__file__).parent.parent / "docs"
 
 
-@pytest.mark.parametrize("page", ["camera.md", "library.md"])
+@pytest.mark.parametrize("page", ["camera.md", "library.md", "mimo.md"])
 def test_page_runs(kdcs, page):
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
     assert blocks

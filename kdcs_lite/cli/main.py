@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import DivergenceError, InputError
-from . import bench, demo, spc_acquire, spc_images, spc_learn
+from . import bench, demo, mimo, spc_acquire, spc_images, spc_learn
 from .common import note
 
 
@@ -23,6 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = spc.add_subparsers(required=True, metavar="COMMAND")
     for module in (spc_acquire, spc_learn, spc_images):
         module.add_commands(commands)
+    mimo.add_commands(groups)
     bench.add_commands(groups)
     return parser
 

@@ -1,12 +1,12 @@
 """`kdcs spc calibrate` and `train`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, naming
 from . import spc_options as options
-from .common import Args, add_command, check_output, note
+from .common import Args, add_command, check_output
+from .training_options import add_budget, changed, changed_recipe, resumable
 
 if TYPE_CHECKING:
     from ..spc import Recipe
@@ -35,16 +35,9 @@ def add_commands(commands: Any) -> None:
     options.add_simulation(parser, source)
     add("--preset", choices=("fast", "paper"), default="fast")
     add("--teacher", metavar="MODEL", help="distil from this model")
-    budget = parser.add_mutually_exclusive_group()
-    budget.add_argument("--minutes", type=float, help="default: 1 for fast, 50 epochs for paper")
-    budget.add_argument("--steps", type=int, help="a budget that resumes to the very same weights")
-    add = parser.add_argument_group("changes to the preset").add_argument
-    for name in ("stages", "layers", "width", "batch"):
-        add(f"--{name}", type=int)
-    add("--rate", type=float, help="the peak learning rate")
-    add("--schedule", choices=("constant", "cosine", "linear", "staircase"))
-    add("--lambda-grad", type=float, help="the weight of the gradient loss (default 1e-3)")
-    add("--lambda-out", type=float, help="the weight of the output loss (default 1e-3)")
+    add = add_budget(parser, "1 for fast, 50 epochs for paper").add_argument
+    add("--layers", type=int, help="convolutions in each denoiser")
+    add("--width", type=int, help="their channels")
     add("--uncalibrated", action="store_true", help="tell the network only the nominal operator")
     options.add_patterns(parser)
     options.add_layout(parser)
@@ -85,23 +78,20 @@ def train(args: Args) -> None:
             check_teacher(teacher, camera, images[0, 0, 0].size, recipe)
     if args.readings:
         images, readings = options.pairs_from(args, camera, images)
-    checkpoint = Path(args.out).with_suffix(".checkpoint.npz")
-    if checkpoint.exists():
-        note(f"resuming from {checkpoint}")
-    model = spc.train(
-        images,
-        camera,
-        readings,
-        preset=recipe,
-        teacher=teacher,
-        minutes=args.minutes,
-        steps=args.steps,
-        seed=args.seed,
-        checkpoint=checkpoint,
-        show_progress=True,
-    )
-    model.save(args.out)
-    checkpoint.unlink(missing_ok=True)
+    with resumable(args.out) as checkpoint:
+        model = spc.train(
+            images,
+            camera,
+            readings,
+            preset=recipe,
+            teacher=teacher,
+            minutes=args.minutes,
+            steps=args.steps,
+            seed=args.seed,
+            checkpoint=checkpoint,
+            show_progress=True,
+        )
+        model.save(args.out)
     if model.camera.findings and not args.calibration:
         print(*spc.calibration_report(model.camera), sep="\n")
     run = model.training
@@ -114,19 +104,7 @@ def train(args: Args) -> None:
 def _recipe(args: Args) -> "Recipe":
     from ..spc import PRESETS
 
-    def changed(settings: Any, **changes: Any) -> Any:
-        return replace(settings, **{k: v for k, v in changes.items() if v is not None})
-
     preset = PRESETS[args.preset]
-    return changed(
-        preset,
-        architecture=changed(
-            preset.architecture, stages=args.stages, layers=args.layers, width=args.width
-        ),
-        schedule=changed(preset.schedule, rate=args.rate, shape=args.schedule),
-        distillation=changed(
-            preset.distillation, gradient=args.lambda_grad, output=args.lambda_out
-        ),
-        batch=args.batch,
-        calibrated=preset.calibrated and not args.uncalibrated,
-    )
+    network = changed(preset.architecture, stages=args.stages, layers=args.layers, width=args.width)
+    calibrated = preset.calibrated and not args.uncalibrated
+    return changed_recipe(preset, args, architecture=network, calibrated=calibrated)

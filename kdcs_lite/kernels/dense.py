@@ -3,7 +3,7 @@
 Unlike BLAS, a row's result is the same bit for bit whatever the batch and the thread count.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,11 +18,16 @@ BLOCK_DEPTH = 256
 GRAIN = 1 << 20  # multiply-adds worth waking a thread for
 
 
-class Packed(NamedTuple):
+@dataclass(frozen=True)
+class Packed:
     """The right-hand matrix of a product, as panels (count, depth, two vectors) of its columns."""
 
     panels: np.ndarray
     columns: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.panels.shape[1], self.columns
 
 
 @kernel

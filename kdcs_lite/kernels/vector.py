@@ -1,7 +1,7 @@
 """A Numba type for one SIMD register, and pointers to load it from.
 
 Inside a kernel, `p = address(array)` is a pointer, `p + i` moves it by i entries and `p[i]` is a
-number. `load(p)` is a vector of `lanes(p)` entries, and + - * work on vectors and numbers.
+number. `load(p)` is a vector of `lanes(p)` entries, and + - * / work on vectors and numbers.
 """
 
 import operator
@@ -212,3 +212,4 @@ def _define(symbols: tuple[Any, Any], instruction: str) -> None:
 _define((operator.add, operator.iadd), "fadd")
 _define((operator.sub, operator.isub), "fsub")
 _define((operator.mul, operator.imul), "fmul")
+_define((operator.truediv, operator.itruediv), "fdiv")

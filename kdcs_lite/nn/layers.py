@@ -13,7 +13,8 @@ from autograd.tracer import isbox
 from .. import checks
 from ..errors import InputError
 from ..kernels import convolution
-from ..kernels.dense import multiply, pack
+from ..kernels.dense import Packed, multiply, pack
+from ..kernels.winograd import MOST_CHANNELS
 
 
 def conv_stack(x: Any, weights: Sequence[Any], biases: Sequence[Any]) -> Any:
@@ -33,6 +34,7 @@ def conv_stack(x: Any, weights: Sequence[Any], biases: Sequence[Any]) -> Any:
     for w, b in zip(weights, biases, strict=True):
         if len(b.shape) != 1 or w.shape != (3, 3, channels, *b.shape) or b.shape == (0,):
             raise InputError(f"weights {w.shape} and bias {b.shape} do not fit {channels} channels")
+        checks.whole(max(w.shape), 1, "the number of channels", MOST_CHANNELS)
         channels = b.shape[0]
     tape: list[np.ndarray] | None = [] if any(map(isbox, (x, *weights, *biases))) else None
     return _conv_stack(x, *weights, *biases, tape=tape)
@@ -71,13 +73,20 @@ def _conv_stack_vjp(argnums: Sequence[int], _: Any, args: Any, kwargs: Any) -> A
 defvjp_argnums(_conv_stack, _conv_stack_vjp)
 
 
+def frozen(w: np.ndarray) -> Packed:
+    """Weights laid out once for `dense`, in their own precision. No gradient can pass them."""
+    return pack(w, _real(w).dtype)
+
+
 @primitive
 def dense(x: Any, w: Any, b: Any, *, relu: bool = False) -> Any:
     """x w + b, through ReLU if asked: x is (..., in), w is (in, out) and b is (out,)."""
     x = _real(x)
-    if b.ndim != 1 or w.shape != (*x.shape[-1:], *b.shape) or w.ndim != 2 or not w.size:
+    if b.ndim != 1 or w.shape != (*x.shape[-1:], *b.shape) or len(w.shape) != 2 or 0 in w.shape:
         raise InputError(f"weights {w.shape} and bias {b.shape} do not fit an input of {x.shape}")
-    y = multiply(x.reshape(-1, len(w)), pack(w, x.dtype), b, relu)
+    y = multiply(
+        x.reshape(-1, w.shape[0]), w if isinstance(w, Packed) else pack(w, x.dtype), b, relu
+    )
     return y.reshape(*x.shape[:-1], len(b))
 
 

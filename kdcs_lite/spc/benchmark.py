@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from .. import checks, training
-from ..kernels.threads import blas_threads
 from ..nn import he_normal
 from ..timing import best_seconds
-from ..training.checkpoints import Progress
+from ..training.benchmark import step_seconds
 from .admm import initial_params
 from .camera import Camera
 from .model import Model
@@ -34,7 +33,7 @@ def admm_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
     )
     readings = examples.take(np.arange(batch), rng)[1][:, 0]
 
-    def step_seconds(teacher: Model | None) -> float:
+    def time_step(teacher: Model | None) -> float:
         objective = Objective(model, recipe, examples, np.arange(batch), teacher=teacher)
         settings = training.Settings(
             steps=1 << 30,
@@ -43,18 +42,11 @@ def admm_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
             clip=1.0,
             piece=objective.piece,
         )
-        progress = Progress(params)
-
-        def step() -> None:
-            nonlocal progress
-            progress = training.take_step(objective.loss, objective.draw, progress, settings)[1]
-
-        with blas_threads(1):
-            return best_seconds(step, seconds)
+        return step_seconds(objective.loss, params, objective.draw, settings, seconds)
 
     times = {
         "infer": best_seconds(lambda: model.reconstruct(readings), seconds),
-        "train": step_seconds(None),
-        "distill": step_seconds(model),
+        "train": time_step(None),
+        "distill": time_step(model),
     }
     return {name: round(batch / time, 1) for name, time in times.items()}

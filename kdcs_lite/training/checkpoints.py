@@ -1,6 +1,8 @@
 """Everything that a run needs to go on, and its file."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..files import open_archive, save_archive
+from ..files import Archive, open_archive, save_archive
+from ..files.atomic import PathLike
 from ..nn import Params
 
 _ARRAYS = ("params", "optimiser", "best")
@@ -47,11 +50,18 @@ def save_checkpoint(path: Path, run: str, progress: Progress) -> None:
     save_archive(path, "checkpoint", {"run": run, "progress": header}, arrays)
 
 
-def load_checkpoint(path: Path, run: str) -> Progress:
+@contextmanager
+def open_run(path: PathLike, run: str) -> Iterator[Archive]:
+    """Yield a checkpoint's content, if it has the fingerprint `run`."""
     with open_archive(path, "checkpoint") as archive:
         if archive.header["run"] != run:
             raise InputError(
                 "this checkpoint belongs to a run with other data or settings: repeat that run "
                 "to finish it, or delete the checkpoint to start afresh"
             )
+        yield archive
+
+
+def load_checkpoint(path: Path, run: str) -> Progress:
+    with open_run(path, run) as archive:
         return Progress(**archive.header["progress"] | {g: archive.group(g) for g in _ARRAYS})

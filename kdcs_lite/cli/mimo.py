@@ -1,0 +1,174 @@
+"""`kdcs mimo detect`, `train` and `ber`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError, naming
+from .common import Args, Parser, add_command, check_output
+from .training_options import add_budget, changed, changed_recipe, resumable
+
+if TYPE_CHECKING:
+    from ..mimo import Link
+
+MODULATIONS = ("bpsk", "qpsk", "16qam", "64qam")
+DETECTORS = ("auto", "zf", "lmmse", "ep", "kbest", "ml")
+
+
+def add_commands(groups: Any) -> None:
+    parser = groups.add_parser("mimo", help="MIMO detection")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    parser = add_command(commands, "detect", detect)
+    add = parser.add_argument
+    add("--channels", required=True, metavar="FILE", help="(count, rx, tx), or one (rx, tx)")
+    add("--received", required=True, metavar="FILE", help="(count, rx)")
+    add("--modulation", required=True, type=str.lower, choices=MODULATIONS)
+    add(
+        "--noise-var",
+        required=True,
+        metavar="V",
+        help="a number, or a file with one for each vector",
+    )
+    add("--channel-error-var", default="0", metavar="E", help="likewise, for the channel's entries")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--detector", type=str.lower, choices=DETECTORS, default="auto")
+    which.add_argument("--model", metavar="FILE", help="a trained detector")
+    add("--skip-non-finite", action="store_true", help="leave such vectors undetected")
+    add("--out", required=True, help="a .npz of symbols, bits, llr and detected")
+
+    parser = add_command(commands, "train", train)
+    add = parser.add_argument
+    add("--preset", choices=("ep", "detnet"), default="ep", help="the network (default ep)")
+    add("--snr", required=True, nargs=2, type=float, metavar=("LOW", "HIGH"), help="in dB")
+    add("--teacher", metavar="MODEL", help="distil from this model")
+    add("--out", required=True, help="the model, a .npz file")
+    add_budget(parser, "400 steps for ep, 1,000 for detnet")
+    _add_link(parser)
+
+    parser = add_command(commands, "ber", ber)
+    add = parser.add_argument
+    add("--snr", required=True, nargs="+", type=float, metavar="DB")
+    add("--detectors", nargs="*", type=str.lower, choices=DETECTORS, default=["auto"])
+    add("--models", nargs="+", default=[], metavar="FILE", help="trained detectors")
+    add("--errors", type=int, default=200, help="vectors in error that end a point (default 200)")
+    add("--max-vectors", type=int, default=100_000, help="or this many in all (default 100,000)")
+    add("--out", required=True, metavar="NAME", help="writes NAME.csv, NAME.json and NAME.png")
+    _add_link(parser)
+
+
+def _add_link(parser: Parser) -> None:
+    add = parser.add_argument_group("the link").add_argument
+    add("--tx", type=int, help="transmit antennas")
+    add("--rx", type=int, help="receive antennas")
+    add("--modulation", required=True, type=str.lower, choices=MODULATIONS)
+    add("--convention", required=True, choices=("receive", "ebn0", "detnet"), help="of the SNR")
+    add("--real", action="store_true", help="real channels and noise, for BPSK")
+    add("--correlation", type=float, default=0.0, help="of neighbouring antennas")
+    add("--channels", metavar="FILE", help="measured ones (..., rx, tx), in place of Rayleigh's")
+    add("--skip-non-finite", action="store_true", help="leave such channels out")
+    add("--sigma", type=float, default=0.0, help="channel error, as drift")
+    add("--pilots", type=int, help="channel error, from an estimate with this many pilots")
+    add("--seed", type=int, default=0)
+
+
+def _link(args: Args) -> "Link":
+    from ..files import read_array
+    from ..mimo import Link, measured_channels
+
+    measured, rx, tx = None, args.rx, args.tx
+    if args.channels:
+        with naming(args.channels):
+            measured = measured_channels(read_array(args.channels), args.skip_non_finite)
+        rx, tx = rx or measured.shape[1], tx or measured.shape[2]
+    if rx is None or tx is None:
+        raise InputError("give the antennas with --tx and --rx, or measured --channels")
+    options = (args.real, args.correlation, measured, args.sigma, args.pilots)
+    return Link(tx, rx, args.modulation, args.convention, *options)
+
+
+def detect(args: Args) -> None:
+    """Detect symbols, bits and soft bits from channels and received vectors.
+
+    Variances are for one entry, real and imaginary parts together. Symbols have unit energy.
+    """
+    import numpy as np
+
+    from .. import mimo
+    from ..files import atomic_write, read_array
+
+    def number_or_file(text: str) -> Any:
+        try:
+            return float(text)
+        except ValueError:
+            return read_array(text)
+
+    variances = (args.noise_var, args.channel_error_var)
+    check_output(args.out, (".npz",), (args.channels, args.received, args.model, *variances))
+    H, y, V, E = (
+        read_array(args.channels),
+        read_array(args.received),
+        *map(number_or_file, variances),
+    )
+    detector = mimo.Model.load(args.model) if args.model else args.detector
+    with naming(", ".join(filter(None, (args.channels, args.received, args.model)))):
+        result = mimo.detect(H, y, args.modulation, V, E, detector, args.skip_non_finite)
+    with atomic_write(args.out) as file:
+        np.savez(file, **vars(result))
+    print(f"wrote {result.detected.sum()} detected vectors to {args.out}")
+
+
+def train(args: Args) -> None:
+    """Train unrolled EP or DetNet on a simulated link.
+
+    After an interruption, the same command goes on from its checkpoint.
+    """
+    from .. import mimo
+
+    check_output(args.out, (".npz",), (args.channels, args.teacher))
+    preset = mimo.PRESETS[args.preset]
+    recipe = changed_recipe(preset, args, network=changed(preset.network, stages=args.stages))
+    link, teacher = _link(args), mimo.Model.load(args.teacher) if args.teacher else None
+    with resumable(args.out) as checkpoint:
+        model = mimo.train(
+            link,
+            tuple(args.snr),
+            preset=recipe,
+            teacher=teacher,
+            steps=args.steps,
+            minutes=args.minutes,
+            seed=args.seed,
+            checkpoint=checkpoint,
+            show_progress=True,
+        )
+        model.save(args.out)
+    losses = [record["validation"] for record in model.training["history"]]
+    print(
+        f"wrote {args.out}: {model.training['steps']} steps in {model.training['seconds']:.0f} s, "
+        f"validation loss from {losses[0]:.4g} to {min(losses):.4g}"
+    )
+
+
+def ber(args: Args) -> None:
+    """Measure the error rates of several detectors on the same draws.
+
+    After an interruption, the same command goes on from its checkpoint.
+    """
+    from .. import mimo
+    from ..mimo.reports import SUFFIXES, table
+
+    out = Path(args.out)
+    stem = out.with_suffix("") if out.suffix.lower() in SUFFIXES else out
+    for suffix in SUFFIXES:
+        check_output(f"{stem}{suffix}", SUFFIXES, (args.channels, *args.models))
+    link, detectors = _link(args), {name: name for name in args.detectors}
+    for path in args.models:
+        detectors[path] = model = mimo.Model.load(path)
+        with naming(path):
+            model.check_fits(link.n, link.constellation)
+    with resumable(f"{stem}.json") as checkpoint:
+        limits = {"errors": args.errors, "most_vectors": args.max_vectors, "seed": args.seed}
+        points = mimo.error_rates(
+            link, detectors, args.snr, **limits, checkpoint=checkpoint, show_progress=True
+        )
+        paths = mimo.save_error_rates(stem, link, points)
+    print(table(link, points), f"wrote {', '.join(map(str, paths))}", sep="\n")

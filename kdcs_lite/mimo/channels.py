@@ -1,0 +1,58 @@
+"""Channels (count, rx, tx) whose entries have unit power on average."""
+
+import warnings
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks
+from ..errors import InputError
+from ..operators import gaussian_noise
+
+
+def rayleigh(
+    count: int,
+    rx: int,
+    tx: int,
+    rng: np.random.Generator,
+    real: bool = False,
+    correlation: float = 0.0,
+) -> np.ndarray:
+    """H = R_rx^½ W R_tx^½ for independent Gaussian W, where R[i, j] = correlation^|i − j|."""
+    W = gaussian_noise((count, rx, tx), rng, np.float32 if real else np.complex64)
+    if not correlation:
+        return W
+    left, right = (
+        np.linalg.cholesky(correlation ** abs(np.subtract.outer(range(n), range(n)))).astype(
+            W.dtype
+        )
+        for n in (rx, tx)
+    )
+    return left @ W @ right.T
+
+
+def finite_items(array: np.ndarray, axes: int, name: str, skip: bool) -> np.ndarray:
+    """Which items, of `axes` axes each, are finite. Others are an error, or a warning if `skip`."""
+    good = np.isfinite(array).all(axis=tuple(range(-axes, 0)))
+    if not good.all():
+        first = tuple(int(i) for i in np.argwhere(~good)[0])
+        message = (
+            f"{np.sum(~good)} of {good.size} {name} are not finite, the first at index {first}"
+        )
+        if not skip or not good.any():
+            raise InputError(f"{message}: --skip-non-finite leaves them out")
+        warnings.warn(f"{message}: left out", stacklevel=3)
+    return good
+
+
+def measured_channels(values: ArrayLike, skip_non_finite: bool = False) -> np.ndarray:
+    """Measurements (..., rx, tx) as one set, scaled as a whole to unit power."""
+    H = checks.floating(values, "channels")
+    if H.ndim < 2 or not H.size:
+        raise InputError(f"channels must have shape (count, rx, tx), not {H.shape}")
+    H = H[None] if H.ndim == 2 else H
+    H = H[finite_items(H, 2, "channels", skip_non_finite)]
+    power = np.mean(abs(H) ** 2, dtype=np.float64)
+    if not power:
+        raise InputError("the channels are all zero")
+    return (H / power**0.5).astype(np.complex64 if H.dtype.kind == "c" else np.float32)

@@ -1,0 +1,88 @@
+"""DetNet (Samuel, Diskin and Wiesel), as the distillation paper's Algorithm 2 uses it.
+
+    x = v = 0;   each layer:   z = relu(W₁ [Aᵀy; x; AᵀA x; v] + b₁)
+                               x ← 0.9 x + 0.1 ψ_t(W₂ z + b₂),   v ← 0.9 v + 0.1 (W₃ z + b₃)
+
+x is (batch, n), v is (batch, 2n) and z is (batch, 8n). W₂ and W₃ are stored side by side as W₂₃.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+
+from .. import checks
+from ..nn import NormalEquations, Params, dense, unit_clip
+from ..training import Stage
+from .constellations import Constellation
+from .problem import Decision, Problem
+
+BLEND = 0.1
+
+
+def psi(s: Any, t: Any, levels: np.ndarray) -> Any:
+    """A ramp of half-width |t| from each level to the next: clip(s / |t|, −1, 1) for BPSK."""
+    ladder = np.sort(levels).tolist()
+    gap, slope = ladder[1] - ladder[0], 0.5 / anp.abs(t)
+    if len(ladder) == 2:
+        return ladder[0] + gap * unit_clip(s * slope + 0.5)
+    return ladder[0] + gap * sum(
+        unit_clip((s - (low + gap / 2)) * slope + 0.5) for low in ladder[:-1]
+    )
+
+
+@dataclass(frozen=True)
+class DetNet:
+    """A network for one size of system."""
+
+    stages: int = 90
+
+    def __post_init__(self) -> None:
+        checks.whole(self.stages, 2, "stages", 1000)
+
+    def initial_params(self, n: int, rng: np.random.Generator) -> Params:
+        checks.fits_memory(256 * n * n * self.stages, f"DetNet for {n} real entries", "use ep")
+        shapes = {"W1": (5 * n, 8 * n), "b1": (8 * n,), "W23": (8 * n, 3 * n), "b23": (3 * n,)}
+        params = {"mse": np.array(1, np.float32)}  # of the last x: it scales the soft bits
+        for l in range(self.stages):
+            params |= {
+                f"{l}.{k}": 0.01 * rng.standard_normal(s, np.float32) for k, s in shapes.items()
+            }
+            params[f"{l}.t"] = np.array(0.1, np.float32)
+        return params
+
+    def run(
+        self, params: Params, problem: Problem, constellation: Constellation
+    ) -> tuple[list[Stage], Any]:
+        """Every layer's x, and nothing more."""
+        # Channels of any strength are brought to the entries of unit power that the paper has.
+        A = problem.A.astype(params["0.t"].dtype, copy=False)
+        rows = A.reshape(len(A), -1)
+        scale = (np.vecdot(rows, rows)[:, None] / rows.shape[1] + 1e-30) ** -0.5
+        system = NormalEquations(A * scale[:, None], problem.y * scale)
+        Aty, n = system.b, system.b.shape[1]
+        x, AtAx, v = np.zeros_like(Aty), np.zeros_like(Aty), np.zeros((len(Aty), 2 * n), Aty.dtype)
+        stages = []
+        for l in range(self.stages):
+            W1, b1, W23, b23, t = (params[f"{l}.{k}"] for k in ("W1", "b1", "W23", "b23", "t"))
+            z = dense(anp.concatenate([Aty, x, AtAx, v], axis=1), W1, b1, relu=True)
+            heads = dense(z, W23, b23)
+            x = x + BLEND * (psi(heads[:, :n], t, constellation.levels) - x)
+            v = v + BLEND * (heads[:, n:] - v)
+            AtAx = system.times(x)
+            stages.append(Stage(x, lambda _, AtAx=AtAx: AtAx - Aty))  # type: ignore[misc]
+        return stages, None
+
+    def loss(
+        self, stages: list[Stage], _: None, digits: np.ndarray, x: np.ndarray, scale: float
+    ) -> Any:
+        """Σ_l log(l) ‖x − x^l‖² / ‖x − x_LS‖², where `scale` is the batch's mean denominator."""
+        errors = (math.log(l) * anp.sum((s.x - x) ** 2) for l, s in enumerate(stages[1:], 2))
+        return sum(errors) / (len(x) * scale)
+
+    def decide(self, params: Params, problem: Problem, constellation: Constellation) -> Decision:
+        """The level nearest to x. Soft bits take x's error as Gaussian, so they are rough."""
+        x = self.run(params, problem, constellation)[0][-1].x
+        return Decision.of(-((x - constellation.levels[:, None, None]) ** 2) / (2 * params["mse"]))

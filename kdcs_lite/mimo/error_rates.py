@@ -1,0 +1,167 @@
+"""Bit error rates of several detectors on the same draws, with honest intervals."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.special import ndtr
+
+from .. import checks
+from ..errors import InputError
+from ..files import save_archive
+from ..files.atomic import PathLike
+from ..progress import share_bar
+from ..training.checkpoints import fingerprint, open_run
+from .classical import Decide
+from .constellations import BITS, Constellation
+from .detection import decided, in_pieces, resolve
+from .link import Link
+from .problem import Problem
+
+BOUND = "matched-filter bound"
+CHUNK_ENTRIES = 1 << 22
+MOST_CHUNK = 2000  # vectors
+CHECKPOINT_SECONDS = 5.0
+Z = 1.959964  # for 95%
+
+
+@dataclass(frozen=True)
+class Point:
+    """One detector at one SNR. `low` and `high` bound the bit error rate with 95% confidence."""
+
+    detector: str
+    snr_db: float
+    vectors: int
+    bit_errors: float
+    ber: float
+    low: float
+    high: float
+    ser: float
+
+
+def burst_interval(errors: float, squares: float, vectors: int, bits: int) -> tuple[float, float]:
+    """Wilson's interval from the sums of each vector's bit errors and of their squares.
+
+    Errors come in bursts within a vector, so the bits count as fewer independent trials: as many
+    as would give the variance seen between vectors. With no error, each vector counts as one.
+    """
+    p, variance = errors / (vectors * bits), squares / vectors - (errors / vectors) ** 2
+    trials = vectors * min(p * (1 - p) * bits**2 / variance, bits) if variance > 0 else vectors
+    centre = (p + Z**2 / (2 * trials)) / (1 + Z**2 / trials)
+    half = Z * math.sqrt(p * (1 - p) / trials + Z**2 / (4 * trials**2)) / (1 + Z**2 / trials)
+    return max(centre - half, 0.0) if errors else 0.0, min(centre + half, 1.0)
+
+
+def matched_filter_errors(
+    problem: Problem, digits: np.ndarray, constellation: Constellation
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each vector's expected bit and symbol errors if a genie revealed all its other entries."""
+    levels, labels = constellation.levels, constellation.labels
+    x, order = levels[digits], np.argsort(levels)
+    s2 = problem.noise + problem.error * np.vecdot(x, x)
+    gain = np.sqrt(np.einsum("bmn,bmn->bn", problem.A, problem.A) / s2[:, None])
+    edges = (levels[order][1:] + levels[order][:-1]) / 2
+    below = ndtr((edges - x[..., None]) * gain[..., None])
+    p = np.diff(below, axis=2, prepend=0, append=1)  # of deciding on each level, in rising order
+    wrong_bits = (labels[digits][:, :, None] != labels[order]).sum(axis=3)
+    right = 1 - np.sum(p * (wrong_bits > 0), axis=2).reshape(len(x), constellation.axes, -1)
+    return np.sum(p * wrong_bits, axis=(1, 2)), np.sum(1 - right.prod(axis=1), axis=1)
+
+
+def _chunk_totals(
+    link: Link, detectors: Sequence[Decide], snr_db: float, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """For each detector and the bound: vectors, bit errors, their squares, symbol errors, and
+    vectors in error."""
+    (H, digits), constellation = link.draw(count, rng), link.constellation
+    problem = link.receive(H, digits, snr_db, rng)
+    errors = np.empty((2, len(detectors) + 1, count))
+
+    def work(piece: slice) -> None:
+        part, sent = (
+            Problem(*(array[piece] for array in problem)),
+            constellation.bits(digits[piece]),
+        )
+        for d, detector in enumerate(detectors):
+            wrong = constellation.bits(decided(detector, part, constellation).digits) != sent
+            errors[:, d, piece] = wrong.sum(axis=(1, 2)), wrong.any(axis=2).sum(axis=1)
+        errors[:, -1, piece] = matched_filter_errors(part, digits[piece], constellation)
+
+    in_pieces(count, link.n * max(link.rx, link.n), work)
+    bits, symbols = errors
+    return np.sum([np.ones_like(bits), bits, bits**2, symbols, bits > 0], axis=2).T
+
+
+def error_rates(
+    link: Link,
+    detectors: Mapping[str, str | Decide],
+    snrs_db: Sequence[float],
+    *,
+    errors: int = 200,
+    most_vectors: int = 100_000,
+    seed: int = 0,
+    checkpoint: PathLike | None = None,
+    show_progress: bool = False,
+) -> list[Point]:
+    """A Point for each named detector, and for the matched-filter bound, at each SNR.
+
+    An SNR runs until every detector has `errors` vectors in error, or for `most_vectors`. An
+    existing `checkpoint` is resumed, to the same result as an unbroken run.
+    """
+    snrs = checks.finite_real(snrs_db, "the SNRs").ravel().tolist()
+    for value, least, name in (
+        (errors, 1, "errors"),
+        (most_vectors, 1, "the cap"),
+        (seed, 0, "the seed"),
+    ):
+        checks.whole(value, least, name)
+    if not detectors or not snrs:
+        raise InputError("at least one detector and one SNR are needed")
+    deciders = [resolve(detector) for detector in detectors.values()]
+    weights = {
+        name: getattr(d, "params", d if isinstance(d, str) else None)
+        for name, d in detectors.items()
+    }
+    run = fingerprint(link, link.measured, weights, snrs, errors, most_vectors, seed)
+    totals = np.zeros((len(snrs), len(deciders) + 1, 5))
+    if checkpoint is not None and Path(checkpoint).exists():
+        with open_run(checkpoint, run) as archive:
+            totals[:] = archive.arrays["totals"]
+
+    def shares() -> np.ndarray:
+        enough = np.maximum(totals[:, :-1, 4].min(axis=1) / errors, totals[:, 0, 0] / most_vectors)
+        return np.minimum(enough, 1)
+
+    def save() -> None:
+        if checkpoint is not None and totals.any():
+            save_archive(checkpoint, "checkpoint", {"run": run}, {"totals": totals})
+
+    chunk, saved_at = min(max(CHUNK_ENTRIES // (link.rx * link.n), 1), MOST_CHUNK), time.monotonic()
+    try:
+        with share_bar("error rates", shares().mean(), show_progress) as show:
+            for i, snr in enumerate(snrs):
+                while shares()[i] < 1:
+                    done = int(totals[i, 0, 0])
+                    rng = np.random.default_rng([seed, i, done, 1])  # apart from training's draws
+                    totals[i] += _chunk_totals(
+                        link, deciders, snr, min(chunk, most_vectors - done), rng
+                    )
+                    show(shares().mean(), f"{snr:g} dB, {totals[i, 0, 0]:,.0f} vectors")
+                    if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                        save()
+                        saved_at = time.monotonic()
+    finally:
+        save()
+
+    bits, points = link.tx * BITS[link.modulation], []
+    for snr, rows in zip(snrs, totals.tolist(), strict=True):
+        for name, (count, wrong, squares, symbols, _) in zip(
+            [*detectors, BOUND], rows, strict=True
+        ):
+            low, high = burst_interval(wrong, squares, int(count), bits)
+            ber, ser = wrong / (count * bits), symbols / (count * link.tx)
+            points.append(Point(name, snr, int(count), wrong, ber, low, high, ser))
+    return points

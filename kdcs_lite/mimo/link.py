@@ -1,0 +1,132 @@
+"""A simulated link: symbols, a channel that the receiver knows inexactly, and noise."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks
+from ..errors import InputError
+from ..operators import gaussian_noise
+from .channels import rayleigh
+from .constellations import BITS, Constellation
+from .problem import Problem, real_form
+
+CONVENTIONS = {
+    "receive": "SNR per receive antenna",
+    "ebn0": "Eb/N0 per receive antenna",
+    "detnet": "DetNet's SNR",
+}
+MOST_ANTENNAS = 1024
+
+
+@dataclass(frozen=True)
+class Link:
+    """y = H x + w for `tx` unit-energy symbols and `rx` antennas.
+
+    convention: what an SNR means, as `noise_variance` defines it.
+    real: real channels and noise, for BPSK only.
+    correlation: between neighbouring antennas at both ends, in Kronecker's model.
+    measured: channels from `measured_channels` to draw from, in place of Rayleigh ones.
+    sigma: the paper's drift. The true channel is the known one plus new N(0, σ²) entries.
+    pilots: the receiver estimates the channel from this many orthogonal pilot vectors.
+    """
+
+    tx: int
+    rx: int
+    modulation: str
+    convention: str
+    real: bool = False
+    correlation: float = 0.0
+    measured: np.ndarray | None = field(default=None, repr=False)
+    sigma: float = 0.0
+    pilots: int | None = None
+
+    def __post_init__(self) -> None:
+        checks.whole(self.tx, 1, "tx", MOST_ANTENNAS)
+        checks.whole(self.rx, 1, "rx", MOST_ANTENNAS)
+        checks.one_of(self.convention, CONVENTIONS, "SNR convention")
+        checks.at_least(self.sigma, 0, "sigma")
+        if self.constellation.axes == 2 and self.real:
+            raise InputError(f"a real link carries only BPSK, not {self.modulation}")
+        if not 0 <= self.correlation < 1:
+            raise InputError(f"the correlation must be from 0 to below 1, not {self.correlation}")
+        if self.pilots is not None:
+            checks.whole(self.pilots, self.tx, "pilots, to be orthogonal,")
+            if self.sigma:
+                raise InputError("the channel's error comes from sigma or from pilots, not both")
+        if self.measured is not None:
+            if self.measured.shape[1:] != (self.rx, self.tx):
+                raise InputError(
+                    f"channels {self.measured.shape} are not (count, {self.rx}, {self.tx})"
+                )
+            if self.correlation or (self.real and self.measured.dtype.kind == "c"):
+                raise InputError("measured channels cannot be made correlated or real")
+
+    @property
+    def constellation(self) -> Constellation:
+        return Constellation(self.modulation)
+
+    @property
+    def n(self) -> int:
+        """The number of real entries in x."""
+        return self.tx * self.constellation.axes
+
+    def noise_variance(self, H: np.ndarray, snr_db: ArrayLike) -> np.ndarray:
+        """V (count,), for real and imaginary parts together. With P = 1 the mean power of an entry:
+
+        receive   V = tx P / SNR
+        ebn0      N0 = P / (bits SNR);   V = N0, or N0 / 2 on a real link
+        detnet    tr(AᵀA) / n / SNR for each real entry, from each channel's own power
+        """
+        snr, parts = np.broadcast_to(10 ** (np.asarray(snr_db) / 10), len(H)), 2 - self.real
+        if self.convention == "receive":
+            return self.tx / snr
+        if self.convention == "ebn0":
+            return parts / (2 * BITS[self.modulation] * snr)
+        entries = H.reshape(len(H), -1)
+        return parts * np.vecdot(entries, entries).real / self.tx / snr
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Channels (count, rx, tx), and the level numbers (count, n) of the symbols sent."""
+        if self.measured is None:
+            H = rayleigh(count, self.rx, self.tx, rng, self.real, self.correlation)
+        else:
+            H = self.measured[rng.integers(len(self.measured), size=count)]
+        return H, rng.integers(len(self.constellation.levels), size=(count, self.n), dtype=np.int8)
+
+    def receive(
+        self, H: np.ndarray, digits: np.ndarray, snr_db: ArrayLike, rng: np.random.Generator
+    ) -> Problem:
+        """What the receiver sees. Under drift H is the known channel; with pilots, the true one."""
+        dtype = np.float32 if self.real else np.complex64
+        x, V = self.constellation.symbols(digits).astype(dtype), self.noise_variance(H, snr_db)
+        E = np.full(len(H), float(self.sigma) ** 2)
+        # The drift's share of y is N(0, σ² ‖x‖² I), so no matrix of it is drawn.
+        deviation = np.sqrt(V + E * np.vecdot(x, x).real).astype(np.float32)[:, None]
+        y = (H @ x[..., None])[..., 0] + deviation * gaussian_noise((len(H), self.rx), rng, dtype)
+        if self.pilots is not None:
+            # Least squares gives H + N(0, e). Shrunk by 1 + e, it is uncorrelated with its error.
+            e = (V / self.pilots).astype(np.float32)[:, None, None]
+            H = (H + np.sqrt(e) * gaussian_noise(H.shape, rng, dtype)) / (1 + e)
+            E = (e / (1 + e))[:, 0, 0].astype(float)
+        return real_form(H, y, V, E, self.constellation)
+
+    def describe(self) -> dict[str, Any]:
+        """The settings, with the number of measured channels in place of them."""
+        return vars(self) | {"measured": None if self.measured is None else len(self.measured)}
+
+    def __str__(self) -> str:
+        kind = (
+            "measured"
+            if self.measured is not None
+            else "real Gaussian"
+            if self.real
+            else "Rayleigh"
+        )
+        parts = [f"{self.tx} tx, {self.rx} rx, {self.modulation.upper()}, {kind} channels"]
+        parts += [f"correlation {self.correlation:g}"] * bool(self.correlation)
+        parts += [f"sigma {self.sigma:g}"] * bool(self.sigma)
+        parts += [f"{self.pilots} pilots"] * bool(self.pilots)
+        return ", ".join(parts)

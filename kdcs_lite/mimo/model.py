@@ -1,0 +1,61 @@
+"""A trained detector, and its file."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..files import open_archive, save_archive
+from ..files.atomic import PathLike
+from ..nn import Params, frozen
+from .constellations import Constellation
+from .detnet import DetNet
+from .ep import EP
+from .problem import Decision, Problem
+
+NETWORKS: dict[str, type[EP] | type[DetNet]] = {"ep": EP, "detnet": DetNet}
+
+
+@dataclass(frozen=True)
+class Model:
+    """`link` describes the link that it trained on, and `training` the run."""
+
+    network: EP | DetNet
+    params: Params
+    link: dict[str, Any]
+    training: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def frozen_params(self) -> Params:
+        return {name: frozen(p) if ".W" in name else p for name, p in self.params.items()}
+
+    def check_fits(self, n: int, constellation: Constellation) -> None:
+        modulation, tx = self.link["modulation"], self.link["tx"]
+        if constellation.name != modulation:
+            raise InputError(f"the model is for {modulation}, not {constellation.name}")
+        if isinstance(self.network, DetNet) and n != tx * constellation.axes:
+            raise InputError(f"the model is for {tx} transmitters, not {n // constellation.axes}")
+
+    def __call__(self, problem: Problem, constellation: Constellation) -> Decision:
+        self.check_fits(problem.A.shape[2], constellation)
+        return self.network.decide(self.frozen_params, problem, constellation)
+
+    def save(self, path: PathLike) -> None:
+        name = next(name for name, kind in NETWORKS.items() if isinstance(self.network, kind))
+        header = {"network": name, "stages": self.network.stages, "link": self.link}
+        params = {f"params/{name}": p for name, p in self.params.items()}
+        save_archive(path, "detector", header | {"training": self.training}, params)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Model":
+        with open_archive(path, "detector") as archive:
+            header, params = archive.header, archive.group("params")
+            network, link = NETWORKS[header["network"]](header["stages"]), header["link"]
+            n = link["tx"] * Constellation(link["modulation"]).axes
+            expected = network.initial_params(n, np.random.default_rng(0))
+            if {k: p.shape for k, p in params.items()} != {k: p.shape for k, p in expected.items()}:
+                raise InputError("damaged: its weights do not fit its network")
+            params = {name: p.astype(expected[name].dtype) for name, p in params.items()}
+            return cls(network, params, link, header["training"])

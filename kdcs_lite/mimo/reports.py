@@ -1,0 +1,69 @@
+"""Error rates as a table, CSV, JSON and a plot. Each names the link and the SNR convention."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from ..files import atomic_write
+from ..files.atomic import PathLike
+from .error_rates import BOUND, Point
+from .link import CONVENTIONS, Link
+
+SUFFIXES = (".csv", ".json", ".png")
+
+
+def table(link: Link, points: Sequence[Point]) -> str:
+    lines = [f"{link}; {CONVENTIONS[link.convention]}"]
+    lines.append(
+        f"{'dB':>6}  {'detector':24}{'BER':>10}  {'95% interval':22}{'SER':>9}{'vectors':>10}"
+    )
+    lines += [
+        f"{p.snr_db:6g}  {p.detector:24}{p.ber:10.3e}  [{p.low:.2e}, {p.high:.2e}]  "
+        f"{p.ser:9.2e}{p.vectors:10}"
+        for p in points
+    ]
+    return "\n".join(lines)
+
+
+def save_error_rates(stem: PathLike, link: Link, points: Sequence[Point]) -> list[Path]:
+    """Write stem.csv, stem.json and stem.png, and return their paths."""
+    paths = [Path(f"{stem}{suffix}") for suffix in SUFFIXES]
+    rows, text = [asdict(point) for point in points], io.StringIO()
+    writer = csv.DictWriter(text, [*rows[0], "convention"])
+    writer.writeheader()
+    for row in rows:
+        # An apostrophe keeps a spreadsheet from running a name as a formula.
+        name = "'" * (not row["detector"][:1].isalnum()) + row["detector"]
+        writer.writerow(row | {"detector": name, "convention": CONVENTIONS[link.convention]})
+    whole = json.dumps({"link": link.describe(), "points": rows}, indent=1, default=int)
+    for path, content in zip(paths, (text.getvalue(), whole), strict=False):
+        with atomic_write(path) as file:
+            file.write(content.encode())
+    _plot(paths[2], link, points)
+    return paths
+
+
+def _plot(path: Path, link: Link, points: Sequence[Point]) -> None:
+    from ..plots import Figure, save_figure
+
+    figure = Figure((7, 5), layout="constrained")
+    label = f"{CONVENTIONS[link.convention]} (dB)"
+    axes = figure.add_subplot(
+        yscale="log", xlabel=label, ylabel="bit error rate, with 95% intervals"
+    )
+    axes.set_title(str(link), fontsize=10)
+    names, curves = [*dict.fromkeys(point.detector for point in points)], []
+    for name in names:
+        own = sorted((p for p in points if p.detector == name and p.ber), key=lambda p: p.snr_db)
+        snr, style = [p.snr_db for p in own], "k--" if name == BOUND else "o-"
+        curves += axes.plot(snr, [p.ber for p in own], style, markersize=3)
+        if name != BOUND:
+            axes.vlines(snr, [p.low for p in own], [p.high for p in own], curves[-1].get_color())
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], 1e-8))
+    for text in axes.legend(curves, names).get_texts():
+        text.set_parse_math(False)
+    axes.grid(alpha=0.3)
+    save_figure(figure, path)

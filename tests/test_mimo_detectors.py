@@ -1,0 +1,227 @@
+import csv
+import itertools
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from autograd.test_util import check_grads
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logsumexp
+
+from kdcs_lite import InputError, mimo, nn, training
+from kdcs_lite.mimo import Constellation, Link
+from kdcs_lite.mimo.detnet import psi
+from kdcs_lite.mimo.fit import Objective
+
+
+def complex_normal(rng, *shape):
+    return rng.normal(size=(*shape, 2)) @ [1, 1j] / 2**0.5
+
+
+@given(st.integers(1, 20), st.integers(1, 9), st.integers(1, 9))
+def test_batched_systems_equal_numpys(batch, m, n):
+    rng = np.random.default_rng(0)
+    A, y, d, r = (
+        rng.normal(size=(batch, m, n)),
+        rng.normal(size=(batch, m)),
+        *rng.random((2, batch, n)),
+    )
+    system, G = nn.NormalEquations(A, y), A.mT @ A
+    Sigma = np.linalg.inv(G + (d + 0.1)[..., None] * np.eye(n))
+    ours = (system.b, system.times(r), *system.solve(d + 0.1, r))
+    products = (np.einsum("bij,bj->bi", M, v) for M, v in ((A.mT, y), (G, r), (Sigma, r)))
+    for got, expected in zip(ours, (*products, np.diagonal(Sigma, 0, 1, 2)), strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("detector", ["ml", "kbest"])
+@pytest.mark.parametrize(
+    ("modulation", "tx"), [("bpsk", 1), ("bpsk", 5), ("qpsk", 3), ("16qam", 1), ("64qam", 1)]
+)
+@pytest.mark.parametrize("E", [0, 0.3])
+def test_searches_equal_brute_force(rng, detector, modulation, tx, E):
+    constellation = Constellation(modulation)
+    digits = np.array(
+        [*itertools.product(range(len(constellation.levels)), repeat=tx * constellation.axes)]
+    )
+    x, bits = constellation.symbols(digits), constellation.bits(digits)
+    H, y, V = complex_normal(rng, 9, 2, tx), complex_normal(rng, 9, 2), rng.random(9) + 0.1
+    result = mimo.detect(H, y, modulation, V, E, detector)
+    variance = V[:, None] + E * np.sum(abs(x) ** 2, axis=1)
+    score = -np.sum(abs(y[..., None] - H @ x.T) ** 2, axis=1) / variance - 2 * np.log(variance)
+    assert np.array_equal(result.symbols, x[score.argmax(axis=1)])
+    assert np.array_equal(result.bits, bits[score.argmax(axis=1)])
+    one, zero = (logsumexp(score[..., None, None], axis=1, b=bits == bit) for bit in (1, 0))
+    np.testing.assert_allclose(result.llr, one - zero, atol=1e-5)
+
+
+def test_zero_forcing_sees_only_the_estimate():
+    def zf(H, y):
+        return mimo.detect(H, y, "bpsk", 0, detector="zf").symbols.tolist()
+
+    assert zf([[1, 0], [0, 1], [1, 1]], [1, -1, 0]) == [[1, -1]]
+    assert zf([[1, 2], [0, 1]], [-1, -1]) == [[1, -1]]
+    assert zf(np.eye(2), [-1, -1]) == [[-1, -1]]
+
+
+def test_lmmse_soft_bits_match_the_closed_form(rng):
+    H, y = rng.normal(size=(4, 3)), rng.normal(size=4)
+    llr = mimo.detect(H, y, "bpsk", 0.5, 0.1, "lmmse").llr.ravel()
+    for i in range(3):
+        others = np.delete(H, i, axis=1)
+        covariance = others @ others.T + (0.5 + 0.1 * 3) * np.eye(4)
+        assert llr[i] == pytest.approx(-2 * H[:, i] @ np.linalg.solve(covariance, y))
+
+
+def test_ep_equals_the_iteration_in_means_and_variances(rng):
+    H, y = rng.normal(size=(6, 5)), rng.normal(size=6)
+    lam, gamma = np.ones(5), np.zeros(5)
+    for _ in range(10):
+        Sigma = np.linalg.inv(H.T @ H / 2 + np.diag(lam))
+        mu, s = Sigma @ (H.T @ y / 2 + gamma), np.diag(Sigma)
+        h2 = s / (1 - s * lam)
+        t = h2 * (mu / s - gamma)
+        mean = np.tanh(t / h2)
+        v = np.maximum(1 - mean**2, 1e-4)
+        v = np.minimum(v, 1 / (1 / h2 + 0.1))
+        gamma = 0.3 * (mean / v - t / h2) + 0.7 * gamma
+        lam = 0.3 * (1 / v - 1 / h2) + 0.7 * lam
+    np.testing.assert_allclose(
+        mimo.detect(H, y, "bpsk", 2, 0, "ep").llr.ravel(), -2 * t / h2, rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize("detector", mimo.DETECTORS)
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e4])
+def test_without_noise_every_detector_is_exact_at_any_scale(rng, detector, scale):
+    H, x = (
+        scale * complex_normal(rng, 30, 5, 3),
+        Constellation("16qam").symbols(rng.integers(4, size=(30, 6))),
+    )
+    result = mimo.detect(H, (H @ x[..., None])[..., 0], "16qam", 0, detector=detector)
+    assert np.array_equal(result.symbols, x)
+    assert np.array_equal(result.llr > 0, result.bits)
+
+
+@pytest.mark.parametrize("detector", mimo.DETECTORS)
+@pytest.mark.parametrize("V", [0, 0.1])
+@pytest.mark.parametrize(
+    "H", [np.ones((3, 3)), np.zeros((2, 2)), [[1, 0.3j, 0.1]]], ids=["singular", "zero", "wide"]
+)
+def test_degenerate_channels_give_finite_results_or_a_clear_error(detector, V, H):
+    y = np.sum(H, axis=1) * (1 + 1j) / 2**0.5
+    if detector == "zf":
+        with pytest.raises(InputError, match="independent columns"):
+            mimo.detect(H, y, "qpsk", V, detector=detector)
+    else:
+        assert np.isfinite(mimo.detect(H, y, "qpsk", V, detector=detector).llr).all()
+
+
+def test_detectors_rank_as_theory_says():
+    names = ("zf", "lmmse", "ep", "kbest", "ml")
+    link = Link(4, 4, "16qam", "receive", sigma=0.05)
+    zf, lmmse, ep, kbest, ml, bound = mimo.error_rates(
+        link, dict(zip(names, names, strict=True)), [18]
+    )
+    assert zf.ber > lmmse.ber > ep.ber > ml.ber > bound.ber
+    assert kbest.ber == pytest.approx(ml.ber, rel=0.03)
+
+
+def test_psi_is_the_soft_sign_and_its_staircase():
+    s = np.linspace(-1.5, 1.5, 61)
+    np.testing.assert_allclose(
+        psi(s, -0.4, np.array([1.0, -1])), np.clip(s / 0.4, -1, 1), atol=1e-12
+    )
+    levels = Constellation("16qam").levels
+    np.testing.assert_allclose(psi(levels * 1.1, 0.1, levels), levels)
+
+
+def test_detnet_is_algorithm_2(rng):
+    link, network = Link(3, 5, "bpsk", "detnet", real=True), mimo.DetNet(4)
+    params = {
+        k: p + 0.1 * rng.normal(size=p.shape) for k, p in network.initial_params(3, rng).items()
+    }
+    problem = link.receive(*link.draw(5, rng), 10, rng)
+    stages = network.run(params, problem, link.constellation)[0]
+    for i, (A, y) in enumerate(zip(problem.A.astype(float), problem.y, strict=True)):
+        A, y, x, v = (
+            A / np.sqrt(np.mean(A**2)),
+            y / np.sqrt(np.mean(A**2)),
+            np.zeros(3),
+            np.zeros(6),
+        )
+        for l, stage in enumerate(stages):
+            z = np.maximum(
+                np.r_[A.T @ y, x, A.T @ A @ x, v] @ params[f"{l}.W1"] + params[f"{l}.b1"], 0
+            )
+            heads = z @ params[f"{l}.W23"] + params[f"{l}.b23"]
+            x = 0.9 * x + 0.1 * np.clip(heads[:3] / abs(params[f"{l}.t"]), -1, 1)
+            v = 0.9 * v + 0.1 * heads[3:]
+            np.testing.assert_allclose([stage.x[i], stage.g[i]], [x, A.T @ (A @ x - y)], atol=1e-12)
+
+
+@pytest.mark.parametrize("preset", ["ep", "detnet"])
+def test_distillation_gradients_and_their_independence_of_the_batch(rng, preset):
+    link, recipe = Link(2, 3, "16qam", "receive", sigma=0.2), mimo.PRESETS[preset]
+    recipe = replace(recipe, network=replace(recipe.network, stages=3), batch=5)
+    start = recipe.network.initial_params(4, rng)
+    ours, theirs = (
+        {k: np.array(p + 0.05 * rng.normal(size=p.shape)) for k, p in start.items()} for _ in "st"
+    )
+    teacher = mimo.Model(recipe.network, theirs, replace(link, sigma=0).describe())
+    objective = Objective(link, (5, 10), recipe, teacher)
+    batch = objective.draw(0, rng)
+    # EP's cross-entropy is meant to train the sharpness alone: at no sharpness it is flat.
+    flat = {"sharpness": -50.0} if preset == "ep" else {}
+    check_grads(lambda p: objective.loss({**p, **flat}, batch, rng), modes=["rev"], order=1)(ours)
+    whole, singly = (
+        training.batch_gradient(objective.loss, ours, batch, rng, p)[1] for p in (5, 1)
+    )
+    for name in ours:
+        np.testing.assert_allclose(singly[name], whole[name], atol=1e-12)
+    gradients = nn.value_and_grad(Objective(link, (5, 10), recipe).loss, start, batch, rng)[1]
+    assert all(gradients[name].dtype == start[name].dtype for name in start)
+
+
+def test_learned_ep_beats_classical_ep_on_correlated_channels():
+    link = Link(4, 8, "16qam", "receive", correlation=0.7)
+    model = mimo.train(link, (14, 22), preset=replace(mimo.PRESETS["ep"], batch=200), steps=100)
+    ep, learned, _ = mimo.error_rates(link, {"ep": "ep", "learned": model}, [19], errors=4000)
+    assert learned.high < ep.low
+
+
+def test_commands_train_distil_and_compare(kdcs):
+    link = "--tx 3 --rx 8 --modulation bpsk --real --convention detnet"
+    train = f"mimo train {link} --preset detnet --stages 12 --batch 200 --rate 0.01"
+    train += " --snr 7 13 --steps 80"
+    kdcs(f"{train} --out teacher.npz")
+    kdcs(f"{train} --sigma 0.3 --teacher teacher.npz --out =$_student$.npz")
+    printed = kdcs(
+        f"mimo ber {link} --sigma 0.3 --snr 7 9 --detectors zf --models =$_student$.npz --out r"
+    )
+    assert "DetNet's SNR" in printed
+    zf, student, _ = json.loads(Path("r.json").read_text())["points"][:3]
+    assert student["ber"] < 1.2 * zf["ber"]
+    rows = list(csv.DictReader(Path("r.csv").read_text().splitlines()))
+    assert rows[1]["detector"] == "'=$_student$.npz"
+    assert Path("r.png").exists()
+    assert "is for 3 transmitters" in kdcs(f"{train} --tx 2 --teacher teacher.npz --out s.npz", 2)
+
+
+def test_the_detect_command(kdcs, rng):
+    H, x = complex_normal(rng, 4, 2), Constellation("qpsk").symbols(rng.integers(2, size=(6, 4)))
+    y = x @ H.T
+    y[4, 0] = np.nan
+    for name, array in (("H", H), ("y", y), ("V", np.full(6, 0.01))):
+        np.save(name, array)
+    command = "mimo detect --channels H.npy --received y.npy --modulation qpsk"
+    command += " --noise-var V.npy --out r.npz"
+    assert "1 of 6 received vectors are not finite, the first at index (4,)" in kdcs(command, 2)
+    kdcs(f"{command} --skip-non-finite")
+    with np.load("r.npz") as result:
+        assert np.array_equal(result["symbols"], x * (np.arange(6) != 4)[:, None])
+        assert result["llr"].shape == result["bits"].shape == (6, 2, 2)
+        assert not result["llr"][4].any()
