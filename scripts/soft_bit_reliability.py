@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from kdcs_lite import files, mimo, plots
 
-EDGES = np.geomspace(1e-4, 0.5, 10)
+EDGES = np.geomspace(1e-3, 0.5, 9)
 
 if __name__ == "__main__":
     channels, rng = mimo.measured_channels(files.read_array(sys.argv[1])), np.random.default_rng(0)
@@ -22,13 +22,14 @@ if __name__ == "__main__":
     axes.set_ylabel("observed")
     axes.set_title(f"{link}\n22 dB SNR per receive antenna", fontsize=9)
     axes.plot(EDGES, EDGES, "k--")
-    for name in ("auto", "kbest", "ep"):
+    for name, style in (("auto", "o-"), ("kbest", "x:"), ("ep", "s-")):
         llr = constellation.llr(mimo.DETECTORS[name](problem, constellation).log_posterior)
         predicted, wrong = expit(-abs(llr)), (llr > 0) != constellation.bits(digits)
         counts, expected, observed = (
             np.histogram(predicted, EDGES, weights=w)[0] for w in (None, predicted, 1.0 * wrong)
         )
-        axes.plot(expected / counts, observed / counts, "o-", label=name)
+        enough = expected >= 10  # Fewer errors say little.
+        axes.plot((expected / counts)[enough], (observed / counts)[enough], style, label=name)
         print(f"{name}: {wrong.sum()} bit errors, {predicted.sum():.0f} predicted")
     axes.legend()
     plots.save_figure(figure, sys.argv[2])

@@ -1,6 +1,6 @@
 """Time kdcs_lite beside its peers, in one run. Needs the `bench` extra and an idle machine.
 
-Usage: speed.py admm --peer FILE | hadamard | tv
+Usage: speed.py admm|detnet --peer FILE | hadamard | tv
 FILE is a PyTorch script with the options and the JSON line of `kdcs bench`.
 """
 
@@ -13,7 +13,7 @@ import time
 import numpy as np
 
 import kdcs_lite
-from kdcs_lite import datasets, images, solvers, spc
+from kdcs_lite import datasets, images, mimo, solvers, spc
 from kdcs_lite.timing import best_seconds
 
 JOBS = ("infer", "train", "distill")
@@ -40,6 +40,17 @@ def admm(peer: str, rounds: int) -> None:
         theirs = max(line[job] for (side, _), line in best.items() if side == "PyTorch")
         print(f"{job}: {best['kdcs_lite', 32][job] / theirs:.2f}x PyTorch's best batch")
     print(f"one image: {best['kdcs_lite', 1]['infer'] / best['PyTorch', 1]['infer']:.2f}x")
+
+
+def detnet(peer: str) -> None:
+    ours = [sys.executable, "-m", "kdcs_lite", "bench", "detnet", "--json"]
+    for batch in ("1", "5000"):
+        for side, command in (("kdcs_lite", ours), ("PyTorch", [sys.executable, peer, "detnet"])):
+            print(f"{side:10}", subprocess.check_output([*command, "--batch", batch], text=True))
+    link, rng = mimo.Link(30, 60, "bpsk", "detnet", real=True), np.random.default_rng(0)
+    A, y, noise, _ = link.receive(*link.draw(5000, rng), 10, rng)
+    seconds = best_seconds(lambda: mimo.detect(A, y, "bpsk", noise, detector="ep"))
+    print(f"EP, 10 stages: {5000 / seconds:.0f} vectors a second")
 
 
 def hadamard() -> None:
@@ -119,11 +130,15 @@ def _total_variation_at(side: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=("admm", "hadamard", "tv"))
+    parser.add_argument("what", choices=("admm", "detnet", "hadamard", "tv"))
     parser.add_argument("--peer")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
+    if args.what in ("admm", "detnet") and not args.peer:
+        parser.error(f"{args.what} needs --peer")
     if args.what == "admm":
-        admm(args.peer or parser.error("admm needs --peer"), args.rounds)
+        admm(args.peer, args.rounds)
+    elif args.what == "detnet":
+        detnet(args.peer)
     else:
         {"hadamard": hadamard, "tv": total_variation}[args.what]()

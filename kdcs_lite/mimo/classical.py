@@ -12,7 +12,8 @@ from .problem import Decision, Problem
 
 MOST_POINTS = 1 << 24  # for an exhaustive search
 ROUTINE_POINTS = 1 << 16  # up to which it is the default
-MOST_TREE_ENTRIES = 16  # real entries up to which K-best is the default
+# Real entries up to which K-best is the default: with twice as many readings, and with fewer.
+MOST_TREE_ENTRIES = (16, 48)
 K = 128
 
 Decide = Callable[[Problem, Constellation], Decision]
@@ -57,10 +58,11 @@ def maximum_likelihood(problem: Problem, constellation: Constellation) -> Decisi
 
 
 def best_for_size(problem: Problem, constellation: Constellation) -> Decision:
-    n = problem.A.shape[2]
+    m, n = problem.A.shape[1:]
     if len(constellation.levels) ** n <= ROUTINE_POINTS:
         return maximum_likelihood(problem, constellation)
-    return DETECTORS["kbest" if n <= MOST_TREE_ENTRIES else "ep"](problem, constellation)
+    name = "kbest" if n <= MOST_TREE_ENTRIES[m < 2 * n] else "ep"
+    return DETECTORS[name](problem, constellation)
 
 
 DETECTORS: dict[str, Decide] = {

@@ -14,7 +14,7 @@ import autograd.numpy as anp
 import numpy as np
 
 from .. import checks
-from ..nn import NormalEquations, Params, dense, unit_clip
+from ..nn import NormalEquations, Params, columns, dense, lerp, squared_error, unit_clip
 from ..training import Stage
 from .constellations import Constellation
 from .problem import Decision, Problem
@@ -69,8 +69,8 @@ class DetNet:
             W1, b1, W23, b23, t = (params[f"{l}.{k}"] for k in ("W1", "b1", "W23", "b23", "t"))
             z = dense(anp.concatenate([Aty, x, AtAx, v], axis=1), W1, b1, relu=True)
             heads = dense(z, W23, b23)
-            x = x + BLEND * (psi(heads[:, :n], t, constellation.levels) - x)
-            v = v + BLEND * (heads[:, n:] - v)
+            x = lerp(x, psi(columns(heads, 0, n), t, constellation.levels), BLEND)
+            v = lerp(v, columns(heads, n, 3 * n), BLEND)
             AtAx = system.times(x)
             stages.append(Stage(x, lambda _, AtAx=AtAx: AtAx - Aty))  # type: ignore[misc]
         return stages, None
@@ -79,7 +79,7 @@ class DetNet:
         self, stages: list[Stage], _: None, digits: np.ndarray, x: np.ndarray, scale: float
     ) -> Any:
         """Σ_l log(l) ‖x − x^l‖² / ‖x − x_LS‖², where `scale` is the batch's mean denominator."""
-        errors = (math.log(l) * anp.sum((s.x - x) ** 2) for l, s in enumerate(stages[1:], 2))
+        errors = (math.log(l) * squared_error(s.x, x) for l, s in enumerate(stages[1:], 2))
         return sum(errors) / (len(x) * scale)
 
     def decide(self, params: Params, problem: Problem, constellation: Constellation) -> Decision:

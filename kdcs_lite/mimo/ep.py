@@ -25,7 +25,7 @@ import numpy as np
 from autograd.tracer import getval
 
 from .. import checks
-from ..nn import Params
+from ..nn import Params, squared_error
 from ..training import Stage
 from .constellations import Constellation
 from .problem import Decision, Problem
@@ -70,11 +70,11 @@ class EP:
             log_p = kappa[i] * a * (nu - tau * (a / 2))
             log_p = log_p - getval(log_p).max(axis=0)
             p = anp.exp(anp.maximum(log_p, -100))  # Underflow is slow, and changes nothing.
-            total = anp.sum(p, axis=0)
-            x = anp.sum(p * a, axis=0) / total
+            total, pa = anp.sum(p, axis=0), p * a
+            x = anp.sum(pa, axis=0) / total
             stages.append(Stage(x, fidelity))
             if i + 1 < self.stages:
-                v = anp.maximum(anp.sum(p * a**2, axis=0) / total - x * x, floor[i] * energy)
+                v = anp.maximum(anp.sum(pa * a, axis=0) / total - x * x, floor[i] * energy)
                 wanted = anp.maximum(1 / v - tau, LEAST / energy)
                 gamma = gamma + beta[i] * (x * (tau + wanted) - nu - gamma)
                 lam = lam + beta[i] * (wanted - lam)
@@ -87,7 +87,7 @@ class EP:
     ) -> Any:
         """The last stage's mean squared error. A little cross-entropy sets the sharpness."""
         sent = digits == np.arange(len(log_p))[:, None, None]
-        return (anp.sum((stages[-1].x - x) ** 2) - 1e-3 * anp.sum(log_p * sent)) / x.size
+        return (squared_error(stages[-1].x, x) - 1e-3 * anp.sum(log_p * sent)) / x.size
 
     def decide(self, params: Params, problem: Problem, constellation: Constellation) -> Decision:
         return Decision.of(self.run(params, problem, constellation)[1])

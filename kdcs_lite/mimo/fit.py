@@ -37,7 +37,7 @@ PRESETS = {
     "ep": Recipe(EP(10), Schedule(0.08, "cosine"), batch=500, steps=400, clip=1e-3),
     "detnet": Recipe(DetNet(90), Schedule(9e-4, "staircase"), batch=5000, steps=1000),
 }
-PIECE_ENTRIES = 1_350_000  # stages x entries x vectors that are differentiated at once
+PIECE_ENTRIES = 1_100_000  # stages x entries x vectors that are differentiated at once
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,10 @@ class Objective:
     def draw(self, step: int, rng: np.random.Generator) -> Batch:
         """(levels sent, the loss's scale, the student's problem, and the teacher's of the same)."""
         link, count = self.link, self.recipe.batch
-        (H, digits), snr = link.draw(count, rng), rng.uniform(min(self.snr_db), max(self.snr_db), count)
+        (H, digits), snr = (
+            link.draw(count, rng),
+            rng.uniform(min(self.snr_db), max(self.snr_db), count),
+        )
         problem, scale = link.receive(H, digits, snr, rng), np.ones(count)
         if isinstance(self.recipe.network, DetNet):
             system = NormalEquations(problem.A, problem.y)

@@ -30,7 +30,9 @@ class Problem(NamedTuple):
     def whitened(self, constellation: Constellation) -> NormalEquations:
         """The normal equations, in double precision, of the system scaled to unit noise."""
         scale = self.variance(constellation).astype(np.float64)[:, None] ** -0.5
-        return NormalEquations(self.A * scale[:, None], self.y * scale)
+        A = self.A.astype(np.float64, order="C")
+        A.reshape(len(A), -1)[:] *= scale
+        return NormalEquations(A, self.y * scale)
 
 
 def real_form(
@@ -40,9 +42,8 @@ def real_form(
 
     The variances (batch,) count real and imaginary parts together.
     """
-    power = np.einsum("bij,bij->b", H.real, H.real, dtype=float)
-    if H.dtype.kind == "c":
-        power += np.einsum("bij,bij->b", H.imag, H.imag, dtype=float)
+    entries = H.reshape(len(H), -1)
+    power = np.vecdot(entries, entries).real.astype(float)
     # An all-zero channel with no noise has no scale at all: any will do.
     noise = np.maximum(noise, LEAST_NOISE * power / H.shape[1]) + ((power == 0) & (noise == 0))
     if H.dtype.kind == y.dtype.kind == "f" and constellation.axes == 1:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from autograd.extend import defvjp, defvjp_argnums, primitive
+from autograd.extend import defvjp_argnums, primitive
 from autograd.tracer import isbox
 
 from .. import checks
@@ -106,12 +106,3 @@ def _dense_vjp(argnums: Sequence[int], y: np.ndarray, args: Any, kwargs: Any) ->
 
 
 defvjp_argnums(dense, _dense_vjp)
-
-
-@primitive
-def unit_clip(x: Any) -> Any:
-    """x limited to [0, 1]."""
-    return np.minimum(np.maximum(x, 0), 1)
-
-
-defvjp(unit_clip, lambda y, x: lambda g: g * (y == x))
