@@ -66,6 +66,13 @@ def test_on_off_masks_leave_no_bright_corner():
         prepare_readings([4, 3], spc.Camera.hadamard(2, [1, 2]), masks="01")
 
 
+def test_pairs_need_the_signed_matrix():
+    with pytest.raises(InputError, match="±1"):
+        prepare_readings(PAIRS[0].ravel(), spc.Camera.of(16, H > 0), INTERLEAVED)
+    readings = prepare_readings(PAIRS[0].ravel(), spc.Camera.of(16, H), INTERLEAVED)
+    np.testing.assert_allclose(readings.values, Y[:1])
+
+
 def test_unsigned_counts_do_not_wrap():
     counts = np.array([200, 0, 3, 250], np.uint8)
     readings = prepare_readings(counts, spc.Camera.hadamard(2, [0, 1]), INTERLEAVED)

@@ -126,8 +126,8 @@ def simulated(camera: "Camera", args: Args) -> "Camera":
 
 def add_layout(parser: Parser) -> None:
     add = parser.add_argument_group("the readings file").add_argument
-    add("--pairs", choices=("interleaved", "columns"), help="each pattern was shown as + and −")
-    add("--minus-first", action="store_true", help="the − of each pair comes first")
+    add("--pairs", choices=("interleaved", "columns"), help="each pattern was shown as + and -")
+    add("--minus-first", action="store_true", help="the - of each pair comes first")
     add(
         "--masks",
         choices=("signed", "01"),

@@ -63,6 +63,8 @@ def prepare_readings(
         checks.one_of(masks, MASKS, "kind of masks")
     if layout.pairs and masks:
         raise InputError("pairs already say what the masks are: leave out --masks")
+    if layout.pairs and not camera.noise.signed:
+        raise InputError("pairs measure + minus −, so give the matrix as ±1, not as its + masks")
     if correct_drift and not layout.pairs:
         raise InputError("drift is corrected from the sums of pairs: it needs --pairs")
     if values.dtype.kind == "c":
