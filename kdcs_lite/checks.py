@@ -1,12 +1,15 @@
 """Checks on arrays and settings at the library's public edges."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .errors import InputError
+
+T = TypeVar("T")
 
 MEMORY_LIMIT = 4 << 30  # bytes that one array or one dense fit may take
 
@@ -60,6 +63,14 @@ def whole(value: int, least: int, name: str, most: float = math.inf) -> None:
 def one_of(value: object, choices: Collection[str], name: str) -> None:
     if value not in choices:
         raise InputError(f"unknown {name} {value!r}: choose from {', '.join(choices)}")
+
+
+def named(value: str | T, choices: Mapping[str, T], name: str) -> T:
+    """The choice that a string names. Anything else is returned as it is."""
+    if isinstance(value, str):
+        one_of(value, choices, name)
+        return choices[value]
+    return value
 
 
 def fits_memory(size: float, what: str, alternative: str) -> None:

@@ -12,13 +12,18 @@ from ..errors import InputError
 PathLike = str | os.PathLike
 
 
+def temporary_beside(target: Path) -> Path:
+    """An unused name on the same disk, so that renaming it to `target` is atomic."""
+    return target.with_name(f".{uuid.uuid4().hex}.partial")
+
+
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a temporary file beside `path`, which replaces it once the block ends without error."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"{path}: cannot write here, as it is not a regular file")
-    temporary = target.with_name(f".{uuid.uuid4().hex}.partial")
+    temporary = temporary_beside(target)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:

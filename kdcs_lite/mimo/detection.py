@@ -33,13 +33,6 @@ class Detection:
     detected: np.ndarray
 
 
-def resolve(detector: str | Decide) -> Decide:
-    if isinstance(detector, str):
-        checks.one_of(detector, DETECTORS, "detector")
-        return DETECTORS[detector]
-    return detector
-
-
 def in_pieces(count: int, size: int, work: Callable[[slice], None]) -> None:
     """Call `work(slice)` over `count` vectors of `size` entries each, on all threads."""
     step = min(max(ENTRIES_AT_ONCE // size, 1), MOST_AT_ONCE)
@@ -74,7 +67,7 @@ def detect(
     The variances are for one entry, real and imaginary parts together: a number or (count,). The
     channel's error must be independent of H. `detector` is a name in DETECTORS, or a Model.
     """
-    constellation, decide = Constellation(modulation), resolve(detector)
+    constellation, decide = Constellation(modulation), checks.named(detector, DETECTORS, "detector")
     H, y = checks.floating(H, "channels"), np.atleast_2d(checks.floating(y, "received vectors"))
     H = H[None] if H.ndim == 2 else H
     if H.ndim != 3 or y.ndim != 2 or H.shape[1] != y.shape[1] or len(H) not in (1, len(y)):

@@ -15,9 +15,9 @@ from ..files import save_archive
 from ..files.atomic import PathLike
 from ..progress import share_bar
 from ..training.checkpoints import fingerprint, open_run
-from .classical import Decide
+from .classical import DETECTORS, Decide
 from .constellations import BITS, Constellation
-from .detection import decided, in_pieces, resolve
+from .detection import decided, in_pieces
 from .link import Link
 from .problem import Problem
 
@@ -120,7 +120,7 @@ def error_rates(
         checks.whole(value, least, name)
     if not detectors or not snrs:
         raise InputError("at least one detector and one SNR are needed")
-    deciders = [resolve(detector) for detector in detectors.values()]
+    deciders = [checks.named(d, DETECTORS, "detector") for d in detectors.values()]
     weights = {
         name: getattr(d, "params", d if isinstance(d, str) else None)
         for name, d in detectors.items()

@@ -122,9 +122,7 @@ def train(
 
     A teacher sees the same channels and symbols, with the channel error that it trained on.
     """
-    if isinstance(preset, str):
-        checks.one_of(preset, PRESETS, "preset")
-    recipe = PRESETS[preset] if isinstance(preset, str) else preset
+    recipe = checks.named(preset, PRESETS, "preset")
     objective, network = Objective(link, snr_db, recipe, teacher), recipe.network
     settings, rng = objective.settings(steps, minutes, seed), np.random.default_rng([seed, 0, 1])
     start = network.initial_params(link.n, rng)

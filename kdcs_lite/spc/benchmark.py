@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import checks, training
+from .. import checks
 from ..nn import he_normal
 from ..timing import best_seconds
 from ..training.benchmark import step_seconds
@@ -35,13 +35,7 @@ def admm_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
 
     def time_step(teacher: Model | None) -> float:
         objective = Objective(model, recipe, examples, np.arange(batch), teacher=teacher)
-        settings = training.Settings(
-            steps=1 << 30,
-            schedule=recipe.schedule,
-            optimiser=recipe.optimiser,
-            clip=1.0,
-            piece=objective.piece,
-        )
+        settings = recipe.settings(steps=1 << 30, piece=objective.piece)
         return step_seconds(objective.loss, params, objective.draw, settings, seconds)
 
     times = {

@@ -46,20 +46,15 @@ def train(
     error stays hidden: it too is only estimated, from simulated pairs.
     The budget is `minutes` or `steps`. An existing `checkpoint` is resumed.
     """
-    if isinstance(preset, str):
-        checks.one_of(preset, PRESETS, "preset")
-    recipe = PRESETS[preset] if isinstance(preset, str) else preset
+    recipe = checks.named(preset, PRESETS, "preset")
     images = as_images(images, camera.size)
     x = to_signals(images)
     if teacher is not None:
         check_teacher(teacher, camera, x.shape[1], recipe)
     default_budget = minutes is None and steps is None
-    settings = training.Settings(
+    settings = recipe.settings(
         steps=steps,
         minutes=1.0 if default_budget else minutes,
-        schedule=recipe.schedule,
-        optimiser=recipe.optimiser,
-        clip=1.0,
         validations=recipe.epochs if default_budget and recipe.epochs else 5,
         seed=seed,
     )

@@ -1,7 +1,7 @@
 """A trained network, with everything that it needs to reconstruct."""
 
 import warnings
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -69,8 +69,7 @@ class Model:
         x = np.empty((*y.shape[:2], self.sensing.A.shape[1]), np.float32)
         for kept, items in groups:
             sensing = self.sensing if kept.all() else self.sensing.without(~kept)
-            model = Model(self.architecture, self.params, sensing, self.camera)
-            x[items] = model.estimate(y[items].astype(np.float32))
+            x[items] = replace(self, sensing=sensing).estimate(y[items].astype(np.float32))
         return from_signals(x, (*self.camera.size, *np.shape(readings)[2:]))
 
     def _check_level(self, y: np.ndarray, gain_given: bool) -> None:

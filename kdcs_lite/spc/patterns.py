@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import numpy as np
 from .. import checks
 from ..errors import InputError
 from ..files import atomic_write
-from ..files.atomic import PathLike
+from ..files.atomic import PathLike, temporary_beside
 from ..images import Size, as_size
 from ..progress import share_bar
 from .camera import Camera
@@ -97,7 +96,7 @@ def _write_folder(folder: Path, items: Iterator[np.ndarray], count: int, picture
 
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder}: it is not an empty folder; name a new one, or a .npy file")
-    temporary = folder.resolve().with_name(f".{uuid.uuid4().hex}.partial")
+    temporary = temporary_beside(folder.resolve())
     temporary.mkdir(parents=True)
     try:
         for i, frame in enumerate(items):

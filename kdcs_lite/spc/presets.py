@@ -1,11 +1,12 @@
 """The two recipes: the paper's, and the best that was found for a budget of minutes."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from .. import checks
 from ..errors import InputError
 from ..nn import Adam, Schedule, Soap
-from ..training import Distillation
+from ..training import Distillation, Settings
 from .admm import Architecture
 
 
@@ -36,6 +37,10 @@ class Recipe:
             checks.whole(self.batch, 1, "the batch", 1 << 20)
         if self.calibrated and self.architecture.update == "gradient":
             raise InputError("the paper's x-update sees the nominal operator only")
+
+    def settings(self, **run: Any) -> Settings:
+        """The trainer's settings under this recipe; `run` gives the budget and the rest."""
+        return Settings(schedule=self.schedule, optimiser=self.optimiser, clip=1.0, **run)
 
 
 PRESETS = {

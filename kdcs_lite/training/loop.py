@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from .. import checks
 from ..errors import DivergenceError, InputError
+from ..files.atomic import PathLike
 from ..kernels.threads import blas_threads
 from ..nn import Adam, Params, Schedule, value_and_grad
 from ..progress import share_bar
@@ -128,7 +128,7 @@ def train(
     settings: Settings,
     *,
     validate: Callable[[Params], float] | None = None,
-    checkpoint: str | PathLike | None = None,
+    checkpoint: PathLike | None = None,
     identity: Any = None,
     show_progress: bool = False,
 ) -> Result:
