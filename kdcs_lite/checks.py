@@ -25,6 +25,14 @@ def floating(values: ArrayLike, name: str = "the array") -> np.ndarray:
     return array.astype(np.float32 if kind == "f" and size <= 4 else np.float64, copy=False)
 
 
+def real(values: ArrayLike, name: str = "the input") -> np.ndarray:
+    """As `floating`, refusing complex numbers."""
+    array = floating(values, name)
+    if array.dtype.kind == "c":
+        raise InputError(f"{name} must be real, not complex")
+    return array
+
+
 def finite(values: ArrayLike, name: str) -> np.ndarray:
     """As `floating`, refusing NaN and infinity with their count and first position."""
     array = floating(values, name)
@@ -37,10 +45,7 @@ def finite(values: ArrayLike, name: str) -> np.ndarray:
 
 
 def finite_real(values: ArrayLike, name: str) -> np.ndarray:
-    array = finite(values, name)
-    if array.dtype.kind == "c":
-        raise InputError(f"{name} must be real, not complex")
-    return array
+    return finite(real(values, name), name)
 
 
 def at_least(value: float, least: float, name: str) -> None:

@@ -107,6 +107,31 @@ def test_dense_layer_and_its_gradients(dtype, rows, inputs, outputs, relu):
         np.testing.assert_allclose(got, expected, atol=2000 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("weights", [np.asarray, nn.frozen])
+def test_dense_layer_takes_its_input_in_parts(rng, weights):
+    a, b, c, w, g = (rng.normal(size=s) for s in ((5, 2), (5, 3), (5, 4), (9, 7), (5, 7)))
+
+    def layer(parts):
+        return anp.sum(nn.dense((a, *parts), weights(w), np.zeros(7)) * g)
+
+    assert layer((b, c)) == pytest.approx(np.sum(np.hstack([a, b, c]) @ w * g))
+    np.testing.assert_allclose(np.hstack(grad(layer)((b, c))), (g @ w.T)[:, 2:])
+
+
+@pytest.mark.parametrize("t", [0.7, -0.7])
+def test_soft_sign_and_weighted_sum(rng, t):
+    def ours(s, t):
+        return nn.weighted_sum([2, -3], anp.sum(nn.soft_sign(s, t) * g), t)
+
+    def plain(s, t):
+        return 2 * anp.sum(anp.clip(s / anp.abs(t), -1, 1) * g) - 3 * t
+
+    s, g = rng.normal(size=(2, 30))
+    assert ours(s, t) == pytest.approx(plain(s, t))
+    for argument in (0, 1):
+        np.testing.assert_allclose(grad(ours, argument)(s, t), grad(plain, argument)(s, t))
+
+
 def test_named_gradients_add_up_over_uses():
     params = {"a": np.array([1.0, 2.0]), "b": np.array(3.0), "unused": np.ones(2)}
     value, g = nn.value_and_grad(lambda p: anp.sum(p["a"] ** 2 * p["b"] + p["a"]), params)

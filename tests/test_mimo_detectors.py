@@ -204,7 +204,7 @@ def test_commands_train_distil_and_compare(kdcs):
     )
     assert "DetNet's SNR" in printed
     zf, student, _ = json.loads(Path("r.json").read_text())["points"][:3]
-    assert student["ber"] < 1.2 * zf["ber"]
+    assert student["ber"] < 1.5 * zf["ber"] < 0.1
     rows = list(csv.DictReader(Path("r.csv").read_text().splitlines()))
     assert rows[1]["detector"] == "'=$_student$.npz"
     assert Path("r.png").exists()

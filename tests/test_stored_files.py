@@ -1,5 +1,7 @@
 """Files saved in each released format version must keep opening. Never write these again."""
 
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,3 +38,25 @@ def test_detectors(expected, name):
     model = mimo.Model.load(STORED / f"{name}.npz")
     llr = mimo.detect(expected["H"], expected["y"], "qpsk", 0.3, detector=model).llr
     np.testing.assert_allclose(llr, expected[name], atol=1e-3)
+
+
+def train_detector(checkpoint):
+    recipe = replace(mimo.PRESETS["detnet"], network=mimo.DetNet(2), batch=20)
+    link = mimo.Link(1, 2, "qpsk", "receive")
+    return mimo.train(link, (3, 6), preset=recipe, steps=6, checkpoint=checkpoint)
+
+
+def train_camera(checkpoint):
+    recipe = replace(spc.PRESETS["fast"], architecture=spc.Architecture(2, 2, 3, "exact"))
+    images, camera = np.random.default_rng(0).random((20, 4, 4)), spc.Camera.hadamard(4, count=8)
+    return spc.train(images, camera, preset=recipe, steps=6, checkpoint=checkpoint)
+
+
+@pytest.mark.parametrize(
+    ("name", "train"), [("detector", train_detector), ("camera", train_camera)]
+)
+def test_checkpoints_resume(tmp_path, name, train):
+    model = train(shutil.copy(STORED / f"{name}_checkpoint.npz", tmp_path))
+    with np.load(STORED / "finished.npz") as finished:
+        weights = np.concatenate([p.ravel() for p in model.params.values()])
+        np.testing.assert_allclose(weights, finished[name], atol=1e-3)

@@ -4,7 +4,7 @@ import autograd.numpy as anp
 import numpy as np
 import pytest
 
-from kdcs_lite import InputError, nn, training
+from kdcs_lite import InputError, nn, set_threads, training
 from kdcs_lite.errors import DivergenceError
 from kdcs_lite.training import Distillation, Settings, Stage, distillation_loss
 
@@ -56,9 +56,23 @@ def test_training_finds_the_known_solution(optimiser):
     assert not START["w"].any()
 
 
-def test_pieces_add_up_to_the_whole_batch(rng):
+def test_pieces_at_once_do_not_depend_on_the_threads(rng):
+    def noisy(params, batch, rng):
+        return loss(params, batch, rng) * rng.random()
+
+    batch, found = draw(0, rng), []
+    for count in (1, 3, None):
+        set_threads(count)
+        found.append(training.batch_gradient(noisy, START, batch, np.random.default_rng(0), 2, 4))
+    assert len({(value, g["w"].tobytes()) for value, g in found}) == 1
+
+
+@pytest.mark.parametrize("together", [1, 4])
+def test_pieces_add_up_to_the_whole_batch(rng, together):
     batch = draw(0, rng)
-    (a, whole), (b, pieces) = (training.batch_gradient(loss, START, batch, rng, p) for p in (10, 3))
+    (a, whole), (b, pieces) = (
+        training.batch_gradient(loss, START, batch, rng, piece, together) for piece in (10, 3)
+    )
     assert a == pytest.approx(b)
     np.testing.assert_allclose(pieces["w"], whole["w"], rtol=1e-5)
 

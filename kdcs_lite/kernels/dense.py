@@ -82,6 +82,21 @@ def _multiply(
                 out[v] = floor if value < floor else value
 
 
+@kernel
+def _gate(passed: np.ndarray, sums: np.ndarray, g: np.ndarray, y: np.ndarray) -> None:
+    for i in range(len(g)):
+        for j in range(len(sums)):
+            passed[i, j] = g[i, j] if y[i, j] > 0 else 0
+            sums[j] += passed[i, j]
+
+
+def through_relu(g: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """g where y > 0 and 0 elsewhere, and the sum of its rows, for two matrices of one shape."""
+    passed, sums = np.empty(y.shape, y.dtype), np.zeros(y.shape[1], y.dtype)
+    _gate(passed, sums, buffers.native(g, y.dtype), y)
+    return passed, sums
+
+
 def _stored(matrix: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, bool]:
     """The matrix or its transpose, whichever is C-ordered, and whether it is the transpose."""
     transposed = matrix.flags.f_contiguous and not matrix.flags.c_contiguous

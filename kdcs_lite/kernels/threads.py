@@ -6,6 +6,7 @@ Numba's own `parallel=True` can abort after a fork or under concurrent calls; th
 import functools
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from queue import SimpleQueue
@@ -17,6 +18,7 @@ from ..errors import InputError
 
 MAX_THREADS = 1024
 _chosen_count: int | None = None
+_share = threading.local()  # inside a job: how many threads are that job's own
 
 
 def set_threads(count: int | None) -> None:
@@ -29,6 +31,8 @@ def set_threads(count: int | None) -> None:
 
 def thread_count() -> int:
     """The number of threads that kernels use. Results never depend on it."""
+    if getattr(_share, "count", None):
+        return _share.count
     if _chosen_count is None:
         text = os.environ.get("KDCS_THREADS") or str(_allowed_cores())
         if not text.isdecimal():
@@ -44,8 +48,8 @@ def _allowed_cores() -> int:
 class _Task:
     """A job that runs once, on whichever thread reaches it first."""
 
-    def __init__(self, job: Callable[[], Any]) -> None:
-        self.waiting = [job]
+    def __init__(self, job: Callable[[], Any], threads: int) -> None:
+        self.waiting, self.threads = [job], threads
         self.error: BaseException | None = None
         self.running = threading.Lock()
         self.running.acquire()
@@ -55,12 +59,14 @@ class _Task:
             job = self.waiting.pop()
         except IndexError:
             return
+        outer, _share.count = getattr(_share, "count", None), self.threads
         try:
             job()
         except BaseException as error:
             self.error = error
         finally:
             del job  # A worker must not keep the job's arrays alive.
+            _share.count = outer
             self.running.release()
 
 
@@ -82,14 +88,17 @@ def _work(queue: SimpleQueue[_Task]) -> None:
 
 
 def run_together(jobs: Sequence[Callable[[], Any]]) -> None:
-    """Run at most `thread_count()` jobs at once. The caller takes any that no worker has begun."""
+    """Run at most `thread_count()` jobs at once, which divide the threads between them.
+
+    The caller takes any job that no worker has begun.
+    """
     if len(jobs) == 1:
         jobs[0]()
         return
-    while len(_workers) < len(jobs) - 1:
+    while len(_workers) < thread_count() - 1:
         _workers.append(threading.Thread(target=_work, args=(_queue,), daemon=True))
         _workers[-1].start()
-    tasks = [_Task(job) for job in jobs]
+    tasks = [_Task(job, max(thread_count() // len(jobs), 1)) for job in jobs]
     for task in tasks[1:]:
         _queue.put(task)
     for task in tasks:
@@ -104,8 +113,34 @@ def run_together(jobs: Sequence[Callable[[], Any]]) -> None:
 def parallel_for(function: Callable[..., Any], count: int, *args: Any, grain: int = 1) -> None:
     """Call `function(start, stop, *args)` over range(count), in parts of at least `grain` items."""
     parts = max(1, min(thread_count(), count // max(grain, 1)))
+    if parts == 1:
+        function(0, count, *args)
+        return
     edges = [count * part // parts for part in range(parts + 1)]
     run_together([functools.partial(function, *edges[i : i + 2], *args) for i in range(parts)])
+
+
+def parallel_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """[function(item) for item in items]. Each thread takes the next item when it is free."""
+    results: list[Any] = [None] * len(items)
+    waiting = deque(enumerate(items))
+
+    def work() -> None:
+        try:
+            while (taken := _next(waiting)) is not None:
+                results[taken[0]] = function(taken[1])
+        finally:
+            waiting.clear()  # After an error or an interruption, the other threads stop too.
+
+    run_together([work] * max(1, min(thread_count(), len(items))))
+    return results
+
+
+def _next(waiting: deque[Any]) -> Any:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 @functools.cache

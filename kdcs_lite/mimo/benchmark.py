@@ -22,8 +22,11 @@ def detnet_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
     params = recipe.network.initial_params(link.n, rng)
     model = Model(recipe.network, params, link.describe())
     alone, taught = (Objective(link, (7, 13), recipe, teacher) for teacher in (None, model))
-    A, y, noise = alone.draw(0, rng)[2:5]
-    times = {"infer": best_seconds(lambda: detect(A, y, "bpsk", noise, detector=model), seconds)}
+
+    def inference(A: np.ndarray, y: np.ndarray, noise: np.ndarray) -> float:
+        return best_seconds(lambda: detect(A, y, "bpsk", noise, detector=model), seconds)
+
+    times = {"infer": inference(*alone.draw(0, rng)[2:5])}
     for name, objective in (("train", alone), ("distill", taught)):
         settings = objective.settings(1 << 30, None, 0)
         times[name] = step_seconds(objective.loss, params, objective.draw, settings, seconds)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import DivergenceError, InputError
-from ..kernels.threads import parallel_for
+from ..kernels.threads import parallel_map
 from .channels import finite_items
 from .classical import DETECTORS, Decide
 from .constellations import Constellation
@@ -38,12 +38,11 @@ def in_pieces(count: int, size: int, work: Callable[[slice], None]) -> None:
     step = min(max(ENTRIES_AT_ONCE // size, 1), MOST_AT_ONCE)
     pieces = math.ceil(count / step)
 
-    def run(start: int, stop: int) -> None:
+    def run(i: int) -> None:
         with np.errstate(all="ignore"):  # `decided` reports what is not finite.
-            for i in range(start, stop):
-                work(slice(count * i // pieces, count * (i + 1) // pieces))
+            work(slice(count * i // pieces, count * (i + 1) // pieces))
 
-    parallel_for(run, pieces)
+    parallel_map(run, range(pieces))
 
 
 def decided(detector: Decide, problem: Problem, constellation: Constellation) -> Decision:

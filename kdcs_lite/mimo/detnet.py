@@ -10,11 +10,19 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import autograd.numpy as anp
 import numpy as np
 
 from .. import checks
-from ..nn import NormalEquations, Params, columns, dense, lerp, squared_error, unit_clip
+from ..nn import (
+    NormalEquations,
+    Params,
+    columns,
+    dense,
+    lerp,
+    soft_sign,
+    squared_error,
+    weighted_sum,
+)
 from ..training import Stage
 from .constellations import Constellation
 from .problem import Decision, Problem
@@ -24,12 +32,12 @@ BLEND = 0.1
 
 def psi(s: Any, t: Any, levels: np.ndarray) -> Any:
     """A ramp of half-width |t| from each level to the next: clip(s / |t|, −1, 1) for BPSK."""
+    if levels.tolist() in ([1, -1], [-1, 1]):
+        return soft_sign(s, t)
     ladder = np.sort(levels).tolist()
-    gap, slope = ladder[1] - ladder[0], 0.5 / anp.abs(t)
-    if len(ladder) == 2:
-        return ladder[0] + gap * unit_clip(s * slope + 0.5)
-    return ladder[0] + gap * sum(
-        unit_clip((s - (low + gap / 2)) * slope + 0.5) for low in ladder[:-1]
+    half = (ladder[1] - ladder[0]) / 2
+    return weighted_sum(
+        [half] * (len(ladder) - 1), *(soft_sign(s - (low + half), t) for low in ladder[:-1])
     )
 
 
@@ -67,7 +75,7 @@ class DetNet:
         stages = []
         for l in range(self.stages):
             W1, b1, W23, b23, t = (params[f"{l}.{k}"] for k in ("W1", "b1", "W23", "b23", "t"))
-            z = dense(anp.concatenate([Aty, x, AtAx, v], axis=1), W1, b1, relu=True)
+            z = dense((Aty, x, AtAx, v), W1, b1, relu=True)
             heads = dense(z, W23, b23)
             x = lerp(x, psi(columns(heads, 0, n), t, constellation.levels), BLEND)
             v = lerp(v, columns(heads, n, 3 * n), BLEND)
@@ -79,8 +87,22 @@ class DetNet:
         self, stages: list[Stage], _: None, digits: np.ndarray, x: np.ndarray, scale: float
     ) -> Any:
         """Σ_l log(l) ‖x − x^l‖² / ‖x − x_LS‖², where `scale` is the batch's mean denominator."""
-        errors = (math.log(l) * squared_error(s.x, x) for l, s in enumerate(stages[1:], 2))
-        return sum(errors) / (len(x) * scale)
+        weights = [math.log(l) / (len(x) * scale) for l in range(2, len(stages) + 1)]
+        return weighted_sum(weights, *(squared_error(s.x, x) for s in stages[1:]))
+
+    def loss_scale(self, problem: Problem, x: np.ndarray) -> float:
+        """The mean of ‖x − x_LS‖²."""
+        system = NormalEquations(problem.A, problem.y)
+        # The ridge only keeps x_LS finite where there are more transmitters than receivers.
+        x_LS = system.solve(np.full_like(system.b, 1e-4 * problem.A.shape[1]), system.b)[0]
+        return float(np.sum((x - x_LS) ** 2)) / len(x)
+
+    def finish(
+        self, params: Params, problem: Problem, x: np.ndarray, constellation: Constellation
+    ) -> Params:
+        """The trained weights, with the error on held-out vectors x that scales the soft bits."""
+        mse = np.mean((self.run(params, problem, constellation)[0][-1].x - x) ** 2)
+        return params | {"mse": np.array(max(mse, 1e-4), np.float32)}
 
     def decide(self, params: Params, problem: Problem, constellation: Constellation) -> Decision:
         """The level nearest to x. Soft bits take x's error as Gaussian, so they are rough."""

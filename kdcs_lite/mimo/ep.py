@@ -89,5 +89,11 @@ class EP:
         sent = digits == np.arange(len(log_p))[:, None, None]
         return (squared_error(stages[-1].x, x) - 1e-3 * anp.sum(log_p * sent)) / x.size
 
+    def loss_scale(self, *_: Any) -> float:
+        return 1.0
+
+    def finish(self, params: Params, *_: Any) -> Params:
+        return params
+
     def decide(self, params: Params, problem: Problem, constellation: Constellation) -> Decision:
         return Decision.of(self.run(params, problem, constellation)[1])

@@ -8,9 +8,9 @@ import numpy as np
 from .. import checks, training
 from ..errors import InputError
 from ..files.atomic import PathLike
-from ..nn import NormalEquations, Params, Schedule
+from ..nn import Params, Schedule
 from ..training import Distillation, distillation_loss
-from ..training.loop import Batch
+from ..training.pieces import Batch
 from .detnet import DetNet
 from .ep import EP
 from .link import Link
@@ -71,6 +71,7 @@ class Objective:
             clip=recipe.clip,
             piece=max(PIECE_ENTRIES // each, 1),
             seed=seed,
+            together=4,
         )
 
     def draw(self, step: int, rng: np.random.Generator) -> Batch:
@@ -80,12 +81,8 @@ class Objective:
             link.draw(count, rng),
             rng.uniform(min(self.snr_db), max(self.snr_db), count),
         )
-        problem, scale = link.receive(H, digits, snr, rng), np.ones(count)
-        if isinstance(self.recipe.network, DetNet):
-            system = NormalEquations(problem.A, problem.y)
-            # The ridge only keeps x_LS finite where there are more transmitters than receivers.
-            x_LS = system.solve(np.full_like(system.b, 1e-4 * link.rx), system.b)[0]
-            scale *= np.sum((link.constellation.levels[digits] - x_LS) ** 2) / count
+        problem, x = link.receive(H, digits, snr, rng), link.constellation.levels[digits]
+        scale = np.full(count, self.recipe.network.loss_scale(problem, x))
         if self.teacher is None:
             return digits, scale, *problem
         theirs = replace(link, sigma=self.teacher.link["sigma"], pilots=self.teacher.link["pilots"])
@@ -141,11 +138,8 @@ def train(
         identity=(link, link.measured, snr_db, recipe, teacher and teacher.params),
         show_progress=show_progress,
     )
-    params = result.params
-    if isinstance(network, DetNet):
-        x = network.run(params, Problem(*pieces[0][2:]), link.constellation)[0][-1].x
-        mse = np.mean((x - link.constellation.levels[pieces[0][0]]) ** 2)
-        params = params | {"mse": np.array(max(mse, 1e-4), np.float32)}
+    x, problem = link.constellation.levels[pieces[0][0]], Problem(*pieces[0][2:])
+    params = network.finish(result.params, problem, x, link.constellation)
     record = {
         "recipe": asdict(recipe),
         "snr_db": snr_db,

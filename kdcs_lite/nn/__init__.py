@@ -1,9 +1,10 @@
 """Layers as autograd primitives, initialisers, gradients of named parameters, and optimisers."""
 
-from .elementwise import columns, lerp, squared_error, unit_clip
+from .convolution import conv3x3, conv_stack
+from .elementwise import columns, lerp, soft_sign, squared_error, unit_clip, weighted_sum
 from .gradients import Params, value_and_grad
 from .initialisers import he_normal
-from .layers import conv3x3, conv_stack, dense, frozen
+from .linear import dense, frozen
 from .optimisers import Adam, Soap
 from .schedules import Schedule
 from .systems import NormalEquations
@@ -21,7 +22,9 @@ __all__ = [
     "frozen",
     "he_normal",
     "lerp",
+    "soft_sign",
     "squared_error",
     "unit_clip",
     "value_and_grad",
+    "weighted_sum",
 ]

@@ -1,9 +1,10 @@
 """Small primitives whose rules are much cheaper than the ones that autograd would compose."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from autograd.extend import defvjp, primitive
+from autograd.extend import defvjp, defvjp_argnums, primitive
 
 
 @primitive
@@ -13,6 +14,27 @@ def unit_clip(x: Any) -> Any:
 
 
 defvjp(unit_clip, lambda y, x: lambda g: g * (y == x))
+
+
+@primitive
+def soft_sign(s: Any, t: Any) -> Any:
+    """clip(s / |t|, −1, 1), for one number t."""
+    y = s * (1 / abs(t))
+    return np.minimum(np.maximum(y, -1, out=y), 1, out=y)
+
+
+def _soft_sign_vjp(argnums: Sequence[int], y: np.ndarray, args: Any, _: Any) -> Any:
+    t = args[1]
+
+    def vjp(g: np.ndarray) -> list[np.ndarray]:
+        inside = g * (np.abs(y) < 1)
+        gradients = inside * (1 / abs(t)), -np.vdot(inside, y) / t
+        return [gradients[i] for i in argnums]
+
+    return vjp
+
+
+defvjp_argnums(soft_sign, _soft_sign_vjp)
 
 
 @primitive
@@ -56,3 +78,14 @@ def squared_error(x: Any, target: np.ndarray) -> Any:
 
 
 defvjp(squared_error, lambda _, x, target: lambda g: 2 * g * (x - target))
+
+
+@primitive
+def weighted_sum(weights: Sequence[float], *terms: Any) -> Any:
+    """Σ weights[i] terms[i], for constant weights and terms of one shape."""
+    return sum(weight * term for weight, term in zip(weights, terms, strict=True))
+
+
+defvjp_argnums(
+    weighted_sum, lambda argnums, _, args, __: lambda g: [args[0][i - 1] * g for i in argnums]
+)

@@ -1,29 +1,30 @@
 """Autograd's gradient for a dictionary of parameters, in time linear in their number."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import autograd
 import numpy as np
-from autograd.extend import defvjp, primitive
+from autograd.extend import defvjp_argnums, primitive
 
 Params = dict[str, Any]  # arrays by name; autograd's boxes while a gradient is traced
 
 
 @primitive
-def _watched(anchor: float, name: str, params: Params, gradients: Params) -> np.ndarray:
-    return params[name]
+def _watched(anchor: float, *, value: np.ndarray, report: Callable[[Any], None]) -> np.ndarray:
+    return value
 
 
-def _watched_vjp(_: Any, anchor: float, name: str, params: Params, gradients: Params) -> Any:
-    def collect(g: np.ndarray) -> float:
-        gradients[name] = g
-        return 0.0
+def _watched_vjp(_: Any, __: Any, ___: Any, kwargs: Any) -> Any:
+    def vjp(g: np.ndarray) -> tuple[float]:
+        kwargs["report"](g)
+        return (0.0,)
 
-    return collect
+    return vjp
 
 
-defvjp(_watched, _watched_vjp)
+defvjp_argnums(_watched, _watched_vjp)
 
 
 def value_and_grad(loss: Callable[..., Any], params: Params, *args: Any) -> tuple[float, Params]:
@@ -35,7 +36,11 @@ def value_and_grad(loss: Callable[..., Any], params: Params, *args: Any) -> tupl
     gradients: Params = {}
 
     def traced(anchor: float) -> Any:
-        return loss({name: _watched(anchor, name, params, gradients) for name in params}, *args)
+        watched = {
+            name: _watched(anchor, value=p, report=partial(gradients.__setitem__, name))
+            for name, p in params.items()
+        }
+        return loss(watched, *args)
 
     backward, value = autograd.make_vjp(traced)(0.0)
     backward(np.ones_like(value))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .. import checks
+from ..kernels.moments import adam
 from .gradients import Params
 
 State = dict[str, np.ndarray]
@@ -32,21 +34,22 @@ class Adam:
             groups.setdefault((np.shape(p), p.dtype), []).append(name)
         new_params = dict(params)
         new_state: State = {}
-        for index, names in enumerate(groups.values()):
+        for index, ((_, dtype), names) in enumerate(groups.items()):
             prefix = f"{index}."
             own = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
-            direction, own = self._direction(np.array([gradients[name] for name in names]), own, t)
-            moved = np.array([params[name] for name in names])
-            moved -= rate * direction
-            new_params.update((name, moved[i, ...]) for i, name in enumerate(names))
+            stack = np.array([gradients[name] for name in names], dtype)
+            moved, own = self._direction(stack, own, t)
+            moved *= -rate
+            for i, name in enumerate(names):
+                moved[i] += params[name]
+                new_params[name] = moved[i, ...]
             new_state.update((prefix + k, v) for k, v in own.items())
         return new_params, new_state
 
     def _direction(self, g: np.ndarray, state: State, t: int) -> tuple[np.ndarray, State]:
-        m = self.beta1 * state.get("m", 0) + (1 - self.beta1) * g
-        v = self.beta2 * state.get("v", 0) + (1 - self.beta2) * g**2
-        m_hat, v_hat = m / (1 - self.beta1**t), v / (1 - self.beta2**t)
-        return m_hat / (np.sqrt(v_hat) + self.epsilon), {"m": m, "v": v}
+        m, v = (state[k] if k in state else np.zeros_like(g) for k in "mv")
+        direction, m, v = adam(checks.real(g), m, v, (self.beta1, self.beta2), self.epsilon, t)
+        return direction, {"m": m, "v": v}
 
 
 @dataclass(frozen=True)

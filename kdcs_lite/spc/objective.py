@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import InputError
 from ..nn import Params
 from ..training import distillation_loss, shuffled
-from ..training.loop import Batch
+from ..training.pieces import Batch
 from .camera import Camera
 from .model import Model
 from .presets import Recipe

@@ -2,7 +2,8 @@
 
 from .batches import shuffled
 from .distillation import Distillation, Stage, distillation_loss
-from .loop import Result, Settings, batch_gradient, take_step, train
+from .loop import Result, Settings, take_step, train
+from .pieces import batch_gradient
 
 __all__ = [
     "Distillation",

@@ -11,6 +11,7 @@ from autograd.extend import defvjp, primitive
 
 from .. import checks
 from ..errors import InputError
+from ..nn import weighted_sum
 
 
 @dataclass(frozen=True)
@@ -46,18 +47,22 @@ def _norms(gap: np.ndarray) -> np.ndarray:
 
 
 @primitive
-def mean_norm(gap: Any) -> Any:
-    """‖gap‖₂ for each sample on the first axis, averaged."""
-    return _norms(gap).mean()
+def mean_distance(ours: Any, theirs: np.ndarray) -> Any:
+    """‖ours − theirs‖₂ for each sample on the first axis, averaged. `theirs` is constant."""
+    return _norms(ours - theirs).sum() / len(ours)
 
 
-def _mean_norm_vjp(_: Any, gap: np.ndarray) -> Any:
-    # ∂‖e‖/∂e = e / ‖e‖, and 0 at e = 0
-    norms = _norms(gap)
-    return lambda g: gap * (g / (len(gap) * np.where(norms == 0, 1, norms)))
+def _mean_distance_vjp(_: Any, ours: np.ndarray, theirs: np.ndarray) -> Any:
+    def vjp(g: np.ndarray) -> np.ndarray:
+        # ∂‖e‖/∂e = e / ‖e‖, and 0 at e = 0
+        gap = ours - theirs
+        norms = _norms(gap)
+        return gap * (g / (len(gap) * np.where(norms == 0, 1, norms)))
+
+    return vjp
 
 
-defvjp(mean_norm, _mean_norm_vjp)
+defvjp(mean_distance, _mean_distance_vjp)
 
 
 def distillation_loss(
@@ -66,10 +71,12 @@ def distillation_loss(
     """λ_grad Σ_i log(i) ‖g_s^i − g_t^i‖₂ + λ_o Σ_i log(i) ‖x_s^i − x_t^i‖₂,   i = 1..L."""
     if len(student) != len(teacher):
         raise InputError(f"the teacher has {len(teacher)} stages and the student {len(student)}")
-    loss = 0.0
+    factors, distances = [], []
     for i, (s, t) in enumerate(zip(student[1:], teacher[1:], strict=True), start=2):  # log 1 = 0
         if weights.gradient:
-            loss = loss + weights.gradient * math.log(i) * mean_norm(s.g - t.g)
+            factors.append(weights.gradient * math.log(i))
+            distances.append(mean_distance(s.g, t.g))
         if weights.output:
-            loss = loss + weights.output * math.log(i) * mean_norm(s.x - t.x)
-    return loss
+            factors.append(weights.output * math.log(i))
+            distances.append(mean_distance(s.x, t.x))
+    return weighted_sum(factors, *distances)

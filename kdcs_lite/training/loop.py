@@ -13,14 +13,13 @@ from .. import checks
 from ..errors import DivergenceError, InputError
 from ..files.atomic import PathLike
 from ..kernels.threads import blas_threads
-from ..nn import Adam, Params, Schedule, value_and_grad
+from ..nn import Adam, Params, Schedule
 from ..progress import share_bar
 from .checkpoints import Progress, fingerprint, load_checkpoint, save_checkpoint
+from .pieces import Batch, Loss, batch_gradient
 
 CHECKPOINT_SECONDS = 10.0
 
-Batch = tuple[np.ndarray, ...]  # arrays that share their first axis
-Loss = Callable[[Params, Batch, np.random.Generator], Any]  # a mean over the batch's samples
 Draw = Callable[[int, np.random.Generator], Batch]  # the batch for step 0, 1, ...
 
 
@@ -30,6 +29,7 @@ class Settings:
 
     clip: the largest norm of the whole gradient.
     piece: samples differentiated at once, which bounds memory whatever the batch.
+    together: how many pieces may run at once. It suits networks of many small operations.
     validations: how many times, evenly spread, the weights are validated after the start.
     """
 
@@ -41,6 +41,7 @@ class Settings:
     piece: int = 32
     validations: int = 10
     seed: int = 0
+    together: int = field(default=1, repr=False)  # Like the thread count, it identifies no run.
 
     def __post_init__(self) -> None:
         if (self.steps is None) == (self.minutes is None):
@@ -51,6 +52,7 @@ class Settings:
             if getattr(self, name) is not None:
                 checks.positive(getattr(self, name), name)
         checks.whole(self.piece, 1, "piece")
+        checks.whole(self.together, 1, "together")
         checks.whole(self.validations, 1, "validations")
         checks.whole(self.seed, 0, "the seed")
 
@@ -71,31 +73,15 @@ class Result:
     history: list[dict[str, Any]]
 
 
-def batch_gradient(
-    loss: Loss, params: Params, batch: Batch, rng: np.random.Generator, piece: int
-) -> tuple[float, Params]:
-    """The batch's loss and gradient, added up a piece at a time in a fixed order."""
-    count = len(batch[0])
-    if count <= piece:
-        return value_and_grad(loss, params, batch, rng)
-    value, total = 0.0, {name: np.zeros_like(p) for name, p in params.items()}
-    for start in range(0, count, piece):
-        part = tuple(array[start : start + piece] for array in batch)
-        share = len(part[0]) / count
-        part_value, gradients = value_and_grad(loss, params, part, rng)
-        value += share * part_value
-        for name, g in gradients.items():
-            total[name] += share * g
-    return value, total
-
-
 def take_step(
     loss: Loss, draw: Draw, progress: Progress, settings: Settings
 ) -> tuple[float, Progress]:
     """One update, and the loss before it. Its randomness depends on the seed and the step alone."""
     step = progress.step
     rng = np.random.default_rng([settings.seed, step])
-    value, gradients = batch_gradient(loss, progress.params, draw(step, rng), rng, settings.piece)
+    value, gradients = batch_gradient(
+        loss, progress.params, draw(step, rng), rng, settings.piece, settings.together
+    )
     norm = math.sqrt(sum(float(np.vdot(g, g)) for g in gradients.values()))
     if not math.isfinite(value + norm):
         what = "gradient" if math.isfinite(value) else "loss"

@@ -1,7 +1,4 @@
-"""Convolution and dense layers as autograd primitives, in float32 or float64.
-
-Each computes in the precision of its input. They give first derivatives only.
-"""
+"""Convolutions as an autograd primitive, in the precision of its input. First derivatives only."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +10,6 @@ from autograd.tracer import isbox
 from .. import checks
 from ..errors import InputError
 from ..kernels import convolution
-from ..kernels.dense import Packed, multiply, pack
 from ..kernels.winograd import MOST_CHANNELS
 
 
@@ -45,17 +41,12 @@ def conv3x3(x: Any, w: Any, b: Any) -> Any:
     return conv_stack(x, [w], [b])
 
 
-def _real(x: np.ndarray) -> np.ndarray:
-    x = checks.floating(x)
-    if x.dtype.kind == "c":
-        raise InputError("layers take real input, not complex")
-    return x
-
-
 @primitive
 def _conv_stack(x: np.ndarray, *params: np.ndarray, tape: list[np.ndarray] | None) -> np.ndarray:
     depth = len(params) // 2
-    y, activations = convolution.forward(_real(x), params[:depth], params[depth:], tape is not None)
+    y, activations = convolution.forward(
+        checks.real(x), params[:depth], params[depth:], tape is not None
+    )
     if tape is not None:
         tape.append(activations)
     return y
@@ -71,38 +62,3 @@ def _conv_stack_vjp(argnums: Sequence[int], _: Any, args: Any, kwargs: Any) -> A
 
 
 defvjp_argnums(_conv_stack, _conv_stack_vjp)
-
-
-def frozen(w: np.ndarray) -> Packed:
-    """Weights laid out once for `dense`, in their own precision. No gradient can pass them."""
-    return pack(w, _real(w).dtype)
-
-
-@primitive
-def dense(x: Any, w: Any, b: Any, *, relu: bool = False) -> Any:
-    """x w + b, through ReLU if asked: x is (..., in), w is (in, out) and b is (out,)."""
-    x = _real(x)
-    if b.ndim != 1 or w.shape != (*x.shape[-1:], *b.shape) or len(w.shape) != 2 or 0 in w.shape:
-        raise InputError(f"weights {w.shape} and bias {b.shape} do not fit an input of {x.shape}")
-    y = multiply(
-        x.reshape(-1, w.shape[0]), w if isinstance(w, Packed) else pack(w, x.dtype), b, relu
-    )
-    return y.reshape(*x.shape[:-1], len(b))
-
-
-def _dense_vjp(argnums: Sequence[int], y: np.ndarray, args: Any, kwargs: Any) -> Any:
-    x, w, b = args
-
-    def vjp(g: np.ndarray) -> list[np.ndarray]:
-        g = (g * (y > 0) if kwargs.get("relu") else g).reshape(-1, len(b))
-        rules = (
-            lambda: multiply(g, pack(w.T, y.dtype)).reshape(x.shape),
-            lambda: multiply(x.reshape(-1, len(w)).T, pack(g, y.dtype)),
-            lambda: g.sum(axis=0, dtype=y.dtype),
-        )
-        return [rules[i]() for i in argnums]
-
-    return vjp
-
-
-defvjp_argnums(dense, _dense_vjp)

@@ -1,0 +1,86 @@
+"""The dense layer as an autograd primitive, in its input's precision. First derivatives only."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from autograd.extend import defvjp_argnums, primitive
+
+from .. import checks
+from ..errors import InputError
+from ..kernels.dense import Packed, multiply, pack, through_relu
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """Constant weights for `dense`, laid out once and in their own precision."""
+
+    w: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.w.shape
+
+    @cached_property
+    def packed(self) -> Packed:
+        return pack(self.w, self.w.dtype)
+
+    @cached_property
+    def transposed(self) -> Packed:
+        return pack(self.w.T, self.w.dtype)
+
+
+def frozen(w: np.ndarray) -> Frozen:
+    return Frozen(checks.real(w))
+
+
+def dense(x: Any, w: Any, b: Any, *, relu: bool = False) -> Any:
+    """x w + b, through ReLU if asked: x is (..., in), w is (in, out) and b is (out,).
+
+    x may be a tuple of arrays, which stands for them side by side.
+    """
+    return _dense(w, b, *(x if isinstance(x, tuple) else (x,)), relu=relu)
+
+
+def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return checks.real(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1))
+
+
+@primitive
+def _dense(w: Any, b: np.ndarray, *parts: np.ndarray, relu: bool) -> np.ndarray:
+    x = _joined(parts)
+    if b.ndim != 1 or w.shape != (*x.shape[-1:], *b.shape) or len(w.shape) != 2 or 0 in w.shape:
+        raise InputError(f"weights {w.shape} and bias {b.shape} do not fit an input of {x.shape}")
+    packed = w.packed if isinstance(w, Frozen) else pack(w, x.dtype)
+    return multiply(x.reshape(-1, w.shape[0]), packed, b, relu).reshape(*x.shape[:-1], len(b))
+
+
+def _dense_vjp(argnums: Sequence[int], y: np.ndarray, args: Any, kwargs: Any) -> Any:
+    w, _, *parts = args
+    dtype, (rows, width) = y.dtype, w.shape
+    gate = y.reshape(-1, width) if kwargs["relu"] else None  # Without ReLU, y is not kept.
+    edges = [0, 0, 0, *accumulate(part.shape[-1] for part in parts)]  # of argument i in x
+    wanted = [i for i in argnums if i >= 2]
+
+    def vjp(g: np.ndarray) -> list[np.ndarray]:
+        g, gradients = g.reshape(-1, width), {}
+        if gate is not None:
+            g, gradients[1] = through_relu(g, gate)
+        elif 1 in argnums:
+            gradients[1] = g.sum(axis=0, dtype=dtype)
+        if 0 in argnums:
+            gradients[0] = multiply(_joined(parts).reshape(-1, rows).T, pack(g, dtype))
+        if wanted:
+            first = 0 if isinstance(w, Frozen) else edges[wanted[0]]
+            dx = multiply(g, w.transposed if isinstance(w, Frozen) else pack(w[first:].T, dtype))
+            for i in wanted:
+                gradients[i] = dx[:, edges[i] - first : edges[i + 1] - first].reshape(args[i].shape)
+        return [gradients[i] for i in argnums]
+
+    return vjp
+
+
+defvjp_argnums(_dense, _dense_vjp)
