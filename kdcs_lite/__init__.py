@@ -8,6 +8,8 @@ __version__ = "0.1.0"
 # Loaded on first use, so that importing the package starts neither Numba nor matplotlib.
 _SUBPACKAGES = (
     "datasets",
+    "design",
+    "experiments",
     "files",
     "metrics",
     "mimo",

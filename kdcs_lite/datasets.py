@@ -1,4 +1,4 @@
-"""MNIST: the sample that ships with the package, and the full set."""
+"""The papers' data: MNIST, a sample of which ships with the package, and sparse signals."""
 
 import gzip
 import hashlib
@@ -22,6 +22,25 @@ MNIST_SHA256 = {
     "t10k": "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7",
 }
 _MOST_BYTES = 64 << 20
+
+
+def power_law_sparse(count: int, n: int = 1000, nonzero: float = 10, seed: int = 0) -> np.ndarray:
+    """Sun and Scarlett's synthetic signals (count, n), each scaled to unit length.
+
+    Entry i = 1..n is uniform on [0, 1] with probability min(1, c/i), and otherwise zero. c is set
+    so that `nonzero` entries are drawn on average.
+    """
+    from scipy.optimize import brentq
+
+    checks.whole(count, 1, "the count")
+    checks.whole(n, 2, "n")
+    checks.fits_memory(24 * count * n, f"{count} signals", "draw fewer")
+    if not 0 < nonzero < n:
+        raise InputError(f"the mean number of non-zero entries must be between 0 and {n}")
+    i, rng = np.arange(1, n + 1), np.random.default_rng(seed)
+    c = brentq(lambda c: np.minimum(1, c / i).sum() - nonzero, 0, n)
+    x = rng.random((count, n)) * (rng.random((count, n)) < c / i)
+    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-300)
 
 
 def mnist_sample() -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,10 @@ class DivergenceError(FloatingPointError):
     """A computation on valid input stopped being finite. The message names the step or stage."""
 
 
+class StudyError(RuntimeError):
+    """Some of a study's jobs failed. The others' results are kept."""
+
+
 @contextmanager
 def naming(source: object) -> Iterator[None]:
     """Put `source`, usually a file name, in front of any InputError raised inside."""

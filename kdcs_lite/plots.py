@@ -27,3 +27,22 @@ def comparison(rows: Mapping[str, np.ndarray], title: str = "") -> Figure:
             shown = image if image.shape[2:] in ((), (3,)) else image.mean(axis=2)
             axes.imshow(shown.clip(0, 1), cmap="gray", vmin=0, vmax=1, interpolation="nearest")
     return figure
+
+
+def variance_maps(rows: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
+    """A labelled grid of variances: pictures as their mean over channels, vectors as a curve."""
+    count = max(map(len, rows.values()))
+    figure = Figure((1 + 2.7 * count, 0.2 + 2.2 * len(rows)), layout="constrained")
+    grid = figure.subplots(len(rows), count, squeeze=False)
+    for axes_row, (label, maps) in zip(grid, rows.items(), strict=True):
+        axes_row[0].set_ylabel(label, parse_math=False)
+        for axes, (title, v) in zip(axes_row, maps.items(), strict=False):
+            axes.set_title(title, parse_math=False)
+            if v.ndim == 1:
+                axes.loglog(np.arange(1, len(v) + 1), v, ".", markersize=3)
+                axes.set_xlabel("entry")
+            else:
+                image = v.reshape(*v.shape[:2], -1).mean(axis=2)
+                figure.colorbar(axes.imshow(image, vmin=0, interpolation="nearest"), shrink=0.8)
+                axes.set(xticks=[], yticks=[])
+    return figure

@@ -1,6 +1,6 @@
 """Time kdcs_lite beside its peers, in one run. Needs the `bench` extra and an idle machine.
 
-Usage: speed.py admm|detnet --peer FILE | hadamard | tv
+Usage: speed.py admm|detnet --peer FILE | hadamard | tv | pursuit | latent --design FILE
 FILE is a PyTorch script with the options and the JSON line of `kdcs bench`.
 """
 
@@ -9,11 +9,13 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 import kdcs_lite
-from kdcs_lite import datasets, images, mimo, solvers, spc
+from kdcs_lite import datasets, design, images, mimo, solvers, spc
 from kdcs_lite.timing import best_seconds
 
 JOBS = ("infer", "train", "distill")
@@ -128,9 +130,85 @@ def _total_variation_at(side: int) -> None:
     )
 
 
+def pursuit() -> None:
+    """Non-negative basis pursuit beside a loop over HiGHS, and the iterative allocation."""
+    from scipy.optimize import linprog
+
+    x = datasets.power_law_sparse(8000)
+    for measurements in (40, 100):
+        A = design.draw_matrix(np.ones(1000), measurements)
+        y = x[6000:] @ A.T
+        ours = best_seconds(lambda A=A, y=y: solvers.basis_pursuit(A, y, True), 2)
+        began = time.perf_counter()
+        objectives = [linprog(np.ones(1000), A_eq=A, b_eq=row, method="highs").fun for row in y]
+        theirs = time.perf_counter() - began
+        gap = np.abs(solvers.basis_pursuit(A, y, True).sum(axis=1) - objectives).max()
+        print(
+            f"2,000 signals, {measurements} readings: ours {ours:.2f} s, HiGHS {theirs:.0f} s, "
+            f"{theirs / ours:.0f}x; objectives differ by at most {gap:.1e}"
+        )
+    for measurements in (20, 40, 60, 80, 100):
+        began = time.perf_counter()
+        design.iterative(x[:6000], design.Task(design.L1(nonnegative=True), measurements))
+        print(f"iterative allocation, {measurements} readings: {time.perf_counter() - began:.1f} s")
+
+
+def latent_search(path: str) -> None:
+    """The paper's search for 100 steps. PyTorch gets the same weights, starts and objective."""
+    import torch
+    from torch.nn import functional
+
+    search = replace(design.Design.load(path).task.decoder, rate=0.01, schedule="constant")
+    vae, (_, digits) = search.prior, datasets.mnist_sample()
+    layers = [
+        [torch.tensor(vae.params[f"d{l}.{kind}"].T.copy()) for kind in "wb"] for l in range(3)
+    ]
+
+    def generate(z: "torch.Tensor") -> "torch.Tensor":
+        for layer in layers[:2]:
+            z = functional.relu(functional.linear(z, *layer), inplace=True)
+        return torch.sigmoid(functional.linear(z, *layers[2]))
+
+    def theirs(A: np.ndarray, y: np.ndarray) -> np.ndarray:
+        s = np.sqrt(1 + np.mean(A**2 @ (vae.residual + 1e-6)))
+        B, target = (torch.tensor(a / s, dtype=torch.float32) for a in (A, y.repeat(10, axis=0)))
+        z = torch.tensor(np.tile(search.starts(), (len(y), 1)), requires_grad=True)
+        adam = torch.optim.Adam([z], 0.01, fused=True)
+
+        def objectives() -> "torch.Tensor":
+            gap = functional.linear(generate(z), B) - target
+            return gap.square().sum(1) + z.square().sum(1)
+
+        for _ in range(search.steps):
+            adam.zero_grad()
+            objectives().sum().backward()
+            adam.step()
+        with torch.no_grad():
+            best = objectives().view(-1, 10).argmin(1) + 10 * torch.arange(len(y))
+            return generate(z[best]).numpy()
+
+    for count, measurements in ((1, 30), (20, 30), (20, 150), (300, 30), (300, 150)):
+        A = design.draw_matrix(np.ones(784), measurements)
+        y, times = digits[:count].reshape(count, -1) / 255 @ A.T, np.full(2, np.inf)
+        jobs = (partial(search, A, y, 1.0), partial(theirs, A, y))
+        found = [job() for job in jobs]
+        for _ in range(2 if count > 100 else 4):
+            for i, job in enumerate(jobs):
+                time.sleep(0.1)  # The other side's threads stop spinning.
+                began = time.perf_counter()
+                job()
+                times[i] = min(times[i], time.perf_counter() - began)
+        print(
+            f"{count} signal(s), {measurements} readings: ours {times[0]:.2f} s, PyTorch "
+            f"{times[1]:.2f} s, {times[1] / times[0]:.2f}x; "
+            f"mean difference {np.abs(found[0] - found[1]).mean():.0e}"
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=("admm", "detnet", "hadamard", "tv"))
+    parser.add_argument("what", choices=("admm", "detnet", "hadamard", "tv", "pursuit", "latent"))
+    parser.add_argument("--design", help="a design for MNIST with the prior vae")
     parser.add_argument("--peer")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
@@ -140,5 +218,7 @@ if __name__ == "__main__":
         admm(args.peer, args.rounds)
     elif args.what == "detnet":
         detnet(args.peer)
+    elif args.what == "latent":
+        latent_search(args.design or parser.error("latent needs --design"))
     else:
-        {"hadamard": hadamard, "tv": total_variation}[args.what]()
+        {"hadamard": hadamard, "tv": total_variation, "pursuit": pursuit}[args.what]()

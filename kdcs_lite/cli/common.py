@@ -52,3 +52,11 @@ def check_output(out: Any, suffixes: Collection[str], inputs: Iterable[Any]) -> 
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"{out}: cannot write in {folder}")
+
+
+def stem_for(out: str, endings: Collection[str], inputs: Collection[Any]) -> Path:
+    """NAME from `--out NAME` or `--out NAME.csv`, once NAME with each ending is checked."""
+    stem = Path(out).with_suffix("") if Path(out).suffix.lower() in endings else Path(out)
+    for ending in endings:
+        check_output(f"{stem}{ending}", (Path(f"x{ending}").suffix,), inputs)
+    return stem

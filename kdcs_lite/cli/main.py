@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from ..errors import DivergenceError, InputError
-from . import bench, demo, mimo, spc_acquire, spc_images, spc_learn
+from ..errors import DivergenceError, InputError, StudyError
+from . import bench, demo, design, mimo, spc_acquire, spc_images, spc_learn
 from .common import note
 
 
@@ -24,6 +24,7 @@ def build_parser() -> argparse.ArgumentParser:
     for module in (spc_acquire, spc_learn, spc_images):
         module.add_commands(commands)
     mimo.add_commands(groups)
+    design.add_commands(groups)
     bench.add_commands(groups)
     return parser
 
@@ -41,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
                 set_threads(args.threads)
             args.run(args)
-    except (InputError, DivergenceError) as error:
+    except (InputError, DivergenceError, StudyError) as error:
         return _fail(str(error))
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))

@@ -1,10 +1,9 @@
 """`kdcs mimo detect`, `train` and `ber`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, naming
-from .common import Args, Parser, add_command, check_output
+from .common import Args, Parser, add_command, check_output, stem_for
 from .training_options import add_budget, changed, changed_recipe, resumable
 
 if TYPE_CHECKING:
@@ -156,10 +155,7 @@ def ber(args: Args) -> None:
     from .. import mimo
     from ..mimo.reports import SUFFIXES, table
 
-    out = Path(args.out)
-    stem = out.with_suffix("") if out.suffix.lower() in SUFFIXES else out
-    for suffix in SUFFIXES:
-        check_output(f"{stem}{suffix}", SUFFIXES, (args.channels, *args.models))
+    stem = stem_for(args.out, SUFFIXES, (args.channels, *args.models))
     link, detectors = _link(args), {name: name for name in args.detectors}
     for path in args.models:
         detectors[path] = model = mimo.Model.load(path)

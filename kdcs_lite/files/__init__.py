@@ -4,6 +4,7 @@ from .archive import Archive, open_archive, save_archive
 from .arrays import read_array, source_file, write_array
 from .atomic import atomic_write
 from .pictures import read_images, write_pictures
+from .reports import write_table
 
 __all__ = [
     "Archive",
@@ -15,4 +16,5 @@ __all__ = [
     "source_file",
     "write_array",
     "write_pictures",
+    "write_table",
 ]

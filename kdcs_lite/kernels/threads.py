@@ -8,7 +8,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from queue import SimpleQueue
 from typing import Any
 
@@ -71,12 +71,15 @@ class _Task:
 
 
 def _start_empty_pool() -> None:
-    global _queue, _workers
-    _queue, _workers = SimpleQueue(), []
+    global _queue, _workers, _blas_lock
+    _queue, _workers, _blas_lock = SimpleQueue(), [], threading.Lock()
 
 
 _queue: SimpleQueue[_Task]
 _workers: list[threading.Thread]
+_blas_lock: threading.Lock
+_blas_limit: Any = None
+_blas_users = 0
 _start_empty_pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_empty_pool)
@@ -155,5 +158,16 @@ def blas_threads(count: int = 1) -> Iterator[None]:
     Its threads spin while they wait. That takes cores from the kernels, and on a busy machine it
     makes small factorisations a hundred times slower.
     """
-    with _blas().limit(limits=count):
-        yield
+    global _blas_users, _blas_limit
+    with _blas_lock:  # The limit is the whole process's: the last to leave lifts it.
+        if not _blas_users:
+            _blas_limit = _blas().limit(limits=1)
+        _blas_users += 1
+    try:
+        with _blas().limit(limits=count) if count > 1 else nullcontext():
+            yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.restore_original_limits()

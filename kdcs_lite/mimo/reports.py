@@ -1,13 +1,10 @@
 """Error rates as a table, CSV, JSON and a plot. Each names the link and the SNR convention."""
 
-import csv
-import io
-import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from ..files import atomic_write
+from ..files import write_table
 from ..files.atomic import PathLike
 from .error_rates import BOUND, Point
 from .link import CONVENTIONS, Link
@@ -31,17 +28,9 @@ def table(link: Link, points: Sequence[Point]) -> str:
 def save_error_rates(stem: PathLike, link: Link, points: Sequence[Point]) -> list[Path]:
     """Write stem.csv, stem.json and stem.png, and return their paths."""
     paths = [Path(f"{stem}{suffix}") for suffix in SUFFIXES]
-    rows, text = [asdict(point) for point in points], io.StringIO()
-    writer = csv.DictWriter(text, [*rows[0], "convention"])
-    writer.writeheader()
-    for row in rows:
-        # An apostrophe keeps a spreadsheet from running a name as a formula.
-        name = "'" * (not row["detector"][:1].isalnum()) + row["detector"]
-        writer.writerow(row | {"detector": name, "convention": CONVENTIONS[link.convention]})
-    whole = json.dumps({"link": link.describe(), "points": rows}, indent=1, default=int)
-    for path, content in zip(paths, (text.getvalue(), whole), strict=False):
-        with atomic_write(path) as file:
-            file.write(content.encode())
+    rows, convention = [asdict(point) for point in points], CONVENTIONS[link.convention]
+    whole = {"link": link.describe(), "points": rows}
+    write_table(stem, [row | {"convention": convention} for row in rows], whole)
     _plot(paths[2], link, points)
     return paths
 

@@ -1,10 +1,21 @@
 """Layers as autograd primitives, initialisers, gradients of named parameters, and optimisers."""
 
 from .convolution import conv3x3, conv_stack
-from .elementwise import columns, lerp, soft_sign, squared_error, unit_clip, weighted_sum
+from .elementwise import (
+    columns,
+    cross_entropy,
+    lerp,
+    relu,
+    sigmoid,
+    soft_sign,
+    squared_error,
+    unit_clip,
+    weighted_sum,
+)
 from .gradients import Params, value_and_grad
 from .initialisers import he_normal
-from .linear import dense, frozen
+from .linear import dense, dense_stack, frozen
+from .normalisation import batch_norm
 from .optimisers import Adam, Soap
 from .schedules import Schedule
 from .systems import NormalEquations
@@ -15,13 +26,18 @@ __all__ = [
     "Params",
     "Schedule",
     "Soap",
+    "batch_norm",
     "columns",
     "conv3x3",
     "conv_stack",
+    "cross_entropy",
     "dense",
+    "dense_stack",
     "frozen",
     "he_normal",
     "lerp",
+    "relu",
+    "sigmoid",
     "soft_sign",
     "squared_error",
     "unit_clip",

@@ -17,6 +17,36 @@ defvjp(unit_clip, lambda y, x: lambda g: g * (y == x))
 
 
 @primitive
+def relu(x: Any) -> Any:
+    return np.maximum(x, 0)
+
+
+defvjp(relu, lambda y, _: lambda g: g * (y > 0))
+
+
+@primitive
+def sigmoid(x: Any) -> Any:
+    """1 / (1 + e⁻ˣ) for an array. It stops at e⁻⁴⁰, since products of tinier numbers are slow."""
+    y = np.negative(x)
+    np.exp(np.minimum(y, 40, out=y), out=y)
+    y += 1
+    return np.reciprocal(y, out=y)
+
+
+defvjp(sigmoid, lambda y, _: lambda g: (1 - y) * y * g)
+
+
+@primitive
+def cross_entropy(logits: Any, target: np.ndarray) -> Any:
+    """−Σ target log p + (1 − target) log(1 − p) over all entries, with p = sigmoid(logits)."""
+    softplus = np.maximum(logits, 0) + np.log(1 + np.exp(-np.minimum(np.abs(logits), 40)))
+    return softplus.sum() - np.vdot(target, logits)
+
+
+defvjp(cross_entropy, lambda _, logits, target: lambda g: g * (sigmoid(logits) - target))
+
+
+@primitive
 def soft_sign(s: Any, t: Any) -> Any:
     """clip(s / |t|, −1, 1), for one number t."""
     y = s * (1 / abs(t))

@@ -7,10 +7,11 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from autograd.extend import defvjp_argnums, primitive
+from autograd.extend import defvjp, defvjp_argnums, primitive
 
 from .. import checks
 from ..errors import InputError
+from ..kernels import rectified
 from ..kernels.dense import Packed, multiply, pack, through_relu
 
 
@@ -32,6 +33,10 @@ class Frozen:
     def transposed(self) -> Packed:
         return pack(self.w.T, self.w.dtype)
 
+    @cached_property
+    def sparse(self) -> np.ndarray:
+        return rectified.pack(self.w)
+
 
 def frozen(w: np.ndarray) -> Frozen:
     return Frozen(checks.real(w))
@@ -49,11 +54,15 @@ def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
     return checks.real(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1))
 
 
+def _check(x: np.ndarray, w: Any, b: np.ndarray) -> None:
+    if b.ndim != 1 or w.shape != (*x.shape[-1:], *b.shape) or len(w.shape) != 2 or 0 in w.shape:
+        raise InputError(f"weights {w.shape} and bias {b.shape} do not fit an input of {x.shape}")
+
+
 @primitive
 def _dense(w: Any, b: np.ndarray, *parts: np.ndarray, relu: bool) -> np.ndarray:
     x = _joined(parts)
-    if b.ndim != 1 or w.shape != (*x.shape[-1:], *b.shape) or len(w.shape) != 2 or 0 in w.shape:
-        raise InputError(f"weights {w.shape} and bias {b.shape} do not fit an input of {x.shape}")
+    _check(x, w, b)
     packed = w.packed if isinstance(w, Frozen) else pack(w, x.dtype)
     return multiply(x.reshape(-1, w.shape[0]), packed, b, relu).reshape(*x.shape[:-1], len(b))
 
@@ -84,3 +93,29 @@ def _dense_vjp(argnums: Sequence[int], y: np.ndarray, args: Any, kwargs: Any) ->
 
 
 defvjp_argnums(_dense, _dense_vjp)
+
+
+def dense_stack(x: Any, weights: Sequence[Any], biases: Sequence[Any]) -> Any:
+    """Dense layers with ReLU between them, but not after the last. x is (batch, in).
+
+    With `frozen` weights and constant biases, the units that ReLU switches off cost nothing.
+    """
+    skip = all(isinstance(w, Frozen) for w in weights) and len(x.shape) == 2
+    for l, (w, b) in enumerate(zip(weights, biases, strict=True)):
+        if skip and l:
+            x = _rectified(x, w=w, b=b, kept=[])
+        else:
+            x = dense(x, w, b, relu=not skip and l + 1 < len(weights))
+    return x
+
+
+@primitive
+def _rectified(h: np.ndarray, *, w: Frozen, b: np.ndarray, kept: list) -> np.ndarray:
+    """relu(h) w + b."""
+    _check(h, w, b)
+    y, places = rectified.forward(h, w.sparse, b)
+    kept.append(places)
+    return y
+
+
+defvjp(_rectified, lambda *_, w, b, kept: lambda g: rectified.reverse(g, w.sparse, kept[0]))

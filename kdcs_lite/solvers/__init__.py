@@ -2,6 +2,15 @@
 
 from .inverse import conjugate_gradients, linear_inverse
 from .lmmse import lmmse_gain
+from .sparse import basis_pursuit, lasso
 from .variational import Solution, regularised
 
-__all__ = ["Solution", "conjugate_gradients", "linear_inverse", "lmmse_gain", "regularised"]
+__all__ = [
+    "Solution",
+    "basis_pursuit",
+    "conjugate_gradients",
+    "lasso",
+    "linear_inverse",
+    "lmmse_gain",
+    "regularised",
+]

@@ -1,0 +1,79 @@
+"""From signals to a design."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks
+from ..errors import InputError
+from .allocation import Allocation, iterative, proportional, to_budget, uniform
+from .model import Design
+from .priors import effort, make_decoder
+from .search import FLOOR, best_allocation
+from .signals import as_signals, split
+from .sparse import L1
+from .trials import Decoder, Task
+
+METHODS = ("auto", "uniform", "proportional", "iterative")
+MOST_HELD = 2000
+
+
+def fit(
+    signals: ArrayLike,
+    measurements: int,
+    noise_var: float = 0.0,
+    prior: str | Decoder = "gaussian",
+    method: str = "auto",
+    *,
+    power: float = 1.0,
+    floor: float | None = None,
+    validation: ArrayLike | None = None,
+    batch: int | None = None,
+    trials: int | None = None,
+    seed: int = 0,
+    show_progress: bool = False,
+    **training: Any,
+) -> Design:
+    """Allocate power for signals (count, ...) and a decoder: a name in PRIORS, or your own.
+
+    floor: the least variance, over P. By default it is 0.02 for "auto", and otherwise 0.
+    validation: what "auto" chooses on. By default a fifth of the signals is held out, also from
+        a named prior's training. A decoder that you trained needs signals that it has not seen.
+    batch, trials: how many signals are decoded, as in `iterative` and `best_allocation`.
+    training: options of `train_vae`, for the generative priors.
+    """
+    checks.one_of(method, METHODS, "method")
+    checks.whole(seed, 0, "the seed")
+    signals, floor = as_signals(signals), FLOOR * (method == "auto") if floor is None else floor
+    shape, n = signals.shape[1:], signals[0].size
+    Task(L1(), measurements, noise_var), to_budget(np.ones(1), power, floor)  # Refuse these early.
+    checks.fits_memory(8 * measurements * n, "the matrix", "use fewer measurements")
+    if training and prior not in ("vae", "conv-vae"):
+        raise InputError(
+            f"only a generative prior that is trained here takes {', '.join(training)}"
+        )
+    if method == "auto" and validation is None:
+        signals, validation = split(signals, MOST_HELD, seed)
+    if isinstance(prior, str):
+        prior = make_decoder(prior, signals, seed=seed, show_progress=show_progress, **training)
+    if isinstance(prior, L1) and prior.nonnegative and signals.min() < -0.1 * signals.max():
+        raise InputError(
+            f"the signals fall to {signals.min():.3g}, which a non-negative prior cannot recover: "
+            "use sparse or lasso"
+        )
+    task, (usual_batch, usual_trials) = Task(prior, measurements, noise_var), effort(prior)
+    options: dict[str, Any] = {"seed": seed, "show_progress": show_progress}
+    options["batch"] = usual_batch if batch is None else batch
+    if method == "uniform":
+        found = Allocation(uniform(n))
+    elif method == "proportional":
+        found = Allocation(proportional(signals))
+    elif method == "iterative":
+        found = iterative(signals, task, power, **options)
+    else:
+        options["trials"] = usual_trials if trials is None else trials
+        found = best_allocation(
+            signals, np.asarray(validation), task, power, floor=floor, **options
+        )
+    return Design(to_budget(found.variances, power, floor), shape, task, method, found.history)

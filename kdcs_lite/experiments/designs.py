@@ -1,0 +1,223 @@
+"""Comparing measurement designs: each method's error against ℓ and the noise."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks, design
+from ..design.fitting import MOST_HELD
+from ..design.priors import GENERATIVE
+from ..design.search import EXACT
+from ..design.signals import as_rows, as_signals, entry_variances, split
+from ..errors import InputError
+from ..files import write_table
+from .jobs import Job, checkpoint_for, load_arrays, save_arrays
+from .runner import Results
+from .summaries import Row, Study, draw_curves, estimate, grouped, text_table
+
+METHODS = (*design.METHODS, "l1-ae")
+UNROLLED = "unrolled"  # ℓ1-AE's own network, as a decoder
+
+
+def train_decoder(out: Path, data: Path, prior: str, **training: Any) -> None:
+    signals = load_arrays(data)["train"]
+    options: dict[str, Any] = (
+        training | {"checkpoint": checkpoint_for(out)} if prior in GENERATIVE else {}
+    )
+    design.fit(signals, 1, 0, prior, "uniform", **options).save(out)
+
+
+def _decoder(path: Path, search: Mapping[str, Any]) -> Any:
+    decoder = design.Design.load(path).task.decoder
+    return replace(decoder, **search) if isinstance(decoder, design.LatentSearch) else decoder
+
+
+def allocate(out: Path, data: Path, decoder: Path, search: dict[str, Any], **options: Any) -> None:
+    arrays, prior = load_arrays(data), _decoder(decoder, search)
+    design.fit(arrays["train"], prior=prior, validation=arrays["validation"], **options).save(out)
+
+
+def learn_matrix(
+    out: Path, data: Path, measurements: int, noise_var: float, **options: Any
+) -> None:
+    train, held = (load_arrays(data)[name] for name in ("train", "validation"))
+    learned = design.train_l1_autoencoder(
+        train, held, measurements, noise_var, checkpoint=checkpoint_for(out), **options
+    )
+    task = design.Task(learned, measurements, noise_var)
+    design.Design(np.mean(learned.matrix**2, axis=0), train.shape[1:], task, "l1-ae").save(out)
+
+
+def measure(
+    out: Path,
+    data: Path,
+    allocation: Path,
+    decoder: Path,
+    search: dict[str, Any],
+    matrices: int,
+    seed: int,
+) -> None:
+    made, x = design.Design.load(allocation), as_rows(load_arrays(data)["test"])
+    own, task = made.task.decoder, replace(made.task, decoder=_decoder(decoder, search))
+    given = own.matrix if isinstance(own, design.L1Autoencoder) else made.variances
+    groups = task.errors(given, x, matrices, seed)
+    exact = np.concatenate(groups) <= EXACT * np.mean(x**2)
+    save_arrays(out, errors=np.array([group.mean() for group in groups]), exact=exact.mean())
+
+
+def design_study(
+    signals: ArrayLike,
+    settings: Sequence[tuple[int, float]],
+    priors: Sequence[str],
+    methods: Sequence[str] = design.METHODS,
+    *,
+    test: ArrayLike | None = None,
+    validation: ArrayLike | None = None,
+    matrices: int = 20,
+    power: float = 1.0,
+    floor: float | None = None,
+    trials: int | None = None,
+    training: Mapping[str, Any] | None = None,
+    search: Mapping[str, Any] | None = None,
+    l1_steps: int | None = None,
+    seed: int = 0,
+) -> Study:
+    """Every method at every (ℓ, noise variance), designed for the first prior and decoded by each.
+
+    test, validation: by default, each is a fifth of the signals, held out.
+    matrices: the test signals form this many groups, each with its own A. Groups are independent,
+        so the intervals cover both matrices and signals. All methods meet the same draws.
+    training, search: options of `train_vae` and of `LatentSearch`. l1_steps: ℓ1-AE's budget.
+    """
+    train = as_signals(signals)
+    train, test = split(train, MOST_HELD, seed + 1) if test is None else (train, test)
+    train, validation = split(train, MOST_HELD, seed) if validation is None else (train, validation)
+    held = {"validation": as_signals(validation), "test": as_signals(test)}
+    for name, part in held.items():
+        if part[0].size != train[0].size:
+            raise InputError(f"{name} signals have shape {part.shape[1:]}, not {train.shape[1:]}")
+    entry_variances(as_rows(train))
+    checks.whole(matrices, 1, "matrices", 10_000)
+    for names, known, kind in ((priors, design.PRIORS, "prior"), (methods, METHODS, "method")):
+        for name in names:
+            checks.one_of(name, known, kind)
+    data, search = Job(save_arrays, train=train, **held), dict(search or {})
+    decoders = {
+        p: Job(train_decoder, data=data, prior=p, seed=seed, **training or {}) for p in priors
+    }
+    made, measured = {}, {}
+    for measurements, noise_var in settings:
+        design.Task(design.L1(), measurements, noise_var)
+        shared = {
+            "measurements": measurements,
+            "noise_var": float(noise_var),
+            "power": float(power),
+        }
+        for method in methods:
+            if method == "l1-ae":
+                budget = {} if l1_steps is None else {"steps": l1_steps}
+                job = Job(learn_matrix, data=data, seed=seed, **shared, **budget)
+            else:
+                options = {
+                    "floor": floor,
+                    "trials": trials if method == "auto" else None,
+                    "search": search,
+                }
+                job = Job(
+                    allocate,
+                    data=data,
+                    decoder=decoders[priors[0]],
+                    method=method,
+                    seed=seed,
+                    **shared,
+                    **options,
+                )
+            made[measurements, float(noise_var), method] = job
+            for name, decoder in (
+                decoders | {UNROLLED: job} if method == "l1-ae" else decoders
+            ).items():
+                measured[measurements, float(noise_var), name, method] = Job(
+                    measure,
+                    data=data,
+                    allocation=job,
+                    decoder=decoder,
+                    search=search,
+                    matrices=matrices,
+                    seed=seed + 2,
+                )
+
+    def report(results: Results, stem: Path) -> str:
+        rows = _rows({key: load_arrays(results(job)) for key, job in measured.items()}, methods[0])
+        write_table(stem, rows)
+        _plot_errors(rows, Path(f"{stem}.png"))
+        _plot_maps({key: design.Design.load(results(job)) for key, job in made.items()}, stem)
+        return text_table(rows)
+
+    return Study(list(measured.values()), report)
+
+
+def _rows(found: Mapping[tuple, dict[str, np.ndarray]], first: str) -> list[Row]:
+    """`gain` is the fall in error from the first method's, as a share of it, on paired draws."""
+    rows = []
+    for (measurements, noise_var, decoder, method), result in sorted(
+        found.items(), key=lambda item: item[0][:3]
+    ):
+        errors, other = result["errors"], found.get((measurements, noise_var, decoder, first))
+        row = {
+            "measurements": measurements,
+            "noise_var": noise_var,
+            "decoder": decoder,
+            "method": method,
+        }
+        row |= estimate("error", errors) | {"exact": float(result["exact"])}
+        if other is None or method == first or other["exact"] == 1:
+            rows.append(row | {"gain": None, "gain_margin": None})
+        else:
+            rows.append(row | estimate("gain", (other["errors"] - errors) / other["errors"].mean()))
+    return rows
+
+
+def _plot_errors(rows: list[Row], path: Path) -> None:
+    from ..plots import Figure, save_figure
+
+    x, other = "measurements", "noise_var"
+    if len(grouped(rows, other)) > len(grouped(rows, x)):
+        x, other = other, x
+    # ℓ1-AE's unrolled decoder shares the first decoder's panel.
+    panels = grouped(
+        [
+            r | {"panel": rows[0]["decoder"] if r["decoder"] == UNROLLED else r["decoder"]}
+            for r in rows
+        ],
+        other,
+        "panel",
+    )
+    figure = Figure((4.5 * min(len(panels), 3), 3.6 * -(-len(panels) // 3)), layout="constrained")
+    top = max(row["error"] for row in rows) or 1.0
+    for i, ((value, decoder), own) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(-(-len(panels) // 3), min(len(panels), 3), i, yscale="log")
+        axes.set(xlabel=x, ylabel="squared error per entry", title=f"{decoder}, {other} {value:g}")
+        shown = [row | {"error": max(row["error"], 1e-7 * top)} for row in own]
+        draw_curves(
+            axes,
+            shown,
+            x,
+            "error",
+            lambda r: r["method"] + ", unrolled" * (r["decoder"] == UNROLLED),
+        )
+        axes.set_ylim(bottom=min(row["error"] for row in shown) / 1.5)
+    save_figure(figure, path)
+
+
+def _plot_maps(designs: Mapping[tuple, design.Design], stem: Path) -> None:
+    from ..plots import save_figure, variance_maps
+
+    maps: dict[str, dict[str, np.ndarray]] = {}
+    for (measurements, noise_var, method), made in designs.items():
+        row = maps.setdefault(f"{measurements} readings\nnoise variance {noise_var:g}", {})
+        row[method] = made.variances.reshape(made.shape)
+    save_figure(variance_maps(maps), f"{stem}-maps.png")

@@ -1,0 +1,85 @@
+"""Running jobs. Each finished one is a file named by its key, and is never run again."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing
+from pathlib import Path
+
+from .. import checks
+from ..errors import InputError, StudyError
+from ..files.atomic import PathLike
+from ..progress import share_bar
+from .jobs import Job, checkpoint_for, with_needs
+from .workers import Cluster, Here, Processes
+
+Results = Callable[[Job], Path]
+
+
+def result_path(folder: PathLike, job: Job) -> Path:
+    return Path(folder, f"{job.key}.npz")
+
+
+def unfinished(jobs: Iterable[Job], folder: PathLike) -> list[Job]:
+    return [job for job in with_needs(jobs).values() if not result_path(folder, job).exists()]
+
+
+def run(
+    jobs: Iterable[Job],
+    folder: PathLike,
+    *,
+    workers: int = 1,
+    scheduler: str | None = None,
+    show_progress: bool = False,
+) -> Results:
+    """Run what `folder` still lacks, and return a function from a job to its file.
+
+    workers: processes that share the threads. With more than one, the calling script needs the
+        usual `if __name__ == "__main__"` guard. scheduler: a Dask scheduler's address, instead.
+    If jobs fail, all that do not need them still run, and a StudyError then names each cause.
+    """
+    checks.whole(workers, 1, "workers", 1024)
+    waiting, scratch = unfinished(jobs, folder), Path(folder, "running")
+    if waiting:
+        scratch.mkdir(parents=True, exist_ok=True)
+        pool = Cluster(scheduler) if scheduler else Processes(workers) if workers > 1 else Here()
+        with closing(pool), share_bar("jobs", 0, show_progress) as show:
+            _drain(waiting, pool, Path(folder), scratch, show)
+    return lambda job: result_path(folder, job)
+
+
+def _drain(
+    waiting: list[Job],
+    pool: Here | Processes | Cluster,
+    folder: Path,
+    scratch: Path,
+    show: Callable,
+) -> None:
+    running: dict[Future, Job] = {}
+    total, done, failures = len(waiting), 0, []
+    while True:
+        for job in list(waiting):
+            needs = {name: result_path(folder, need) for name, need in job.needs.items()}
+            if len(running) < pool.slots and all(map(Path.exists, needs.values())):
+                waiting.remove(job)
+                running[pool.start(job, result_path(scratch, job), needs)] = job
+        if not running:
+            break
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            job = running.pop(future)
+            try:
+                future.result()
+                os.replace(result_path(scratch, job), result_path(folder, job))
+                checkpoint_for(result_path(scratch, job)).unlink(missing_ok=True)
+                done += 1
+            except Exception as error:
+                cause = (
+                    error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+                )
+                failures.append(f"  {job}: {cause}")
+            show((done + len(failures)) / total, f"{done} of {total} done, {len(failures)} failed")
+    if failures:
+        summary = (
+            f"{len(failures)} job(s) failed, and {len(waiting)} needed them; the rest are kept"
+        )
+        raise StudyError("\n".join([summary, *failures[:10]]))

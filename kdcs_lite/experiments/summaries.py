@@ -1,0 +1,74 @@
+"""From repeated measurements to tables and curves with 95% intervals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from .jobs import Job
+from .runner import Results
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Study:
+    """Jobs, and `report(results, stem)`, which writes files named `stem`... and gives a table."""
+
+    jobs: Sequence[Job]
+    report: Callable[[Results, Path], str]
+
+
+def interval(values: ArrayLike) -> tuple[float, float | None]:
+    """The mean of independent values, and the half-width of Student's interval; None for one."""
+    values = np.asarray(values, float)
+    if len(values) < 2:
+        return float(values[0]), None
+    spread = special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
+    return float(values.mean()), float(spread)
+
+
+def estimate(name: str, values: ArrayLike) -> Row:
+    """The columns `name` and `name_margin`."""
+    return dict(zip((name, f"{name}_margin"), interval(values), strict=True))
+
+
+def text_table(rows: Sequence[Row]) -> str:
+    """Aligned columns, with each margin beside its mean."""
+
+    def cell(row: Row, name: str) -> str:
+        value, margin = row[name], row.get(f"{name}_margin")
+        text = f"{value:.4g}" if isinstance(value, float) else "" if value is None else str(value)
+        return text if margin is None else f"{text} ± {margin:.2g}"
+
+    names = [name for name in rows[0] if not name.endswith("_margin")]
+    lines = [names, *([cell(row, name) for name in names] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def grouped(rows: Sequence[Row], *names: str) -> dict[tuple, list[Row]]:
+    groups: dict[tuple, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[name] for name in names), []).append(row)
+    return groups
+
+
+def draw_curves(
+    axes: Any, rows: Sequence[Row], x: str, y: str, label: Callable[[Row], str]
+) -> None:
+    """One curve of column y against column x for each label."""
+    curves = grouped([row | {"label": label(row)} for row in rows], "label")
+    drawn = []
+    for points in curves.values():
+        points.sort(key=lambda row: row[x])
+        margins = [row.get(f"{y}_margin") or 0 for row in points]
+        coordinates = ([row[name] for row in points] for name in (x, y))
+        drawn.append(axes.errorbar(*coordinates, margins, fmt="o-", markersize=3, capsize=2))
+    for text in axes.legend(drawn, [name for (name,) in curves], fontsize=8).get_texts():
+        text.set_parse_math(False)
+    axes.grid(alpha=0.3)
