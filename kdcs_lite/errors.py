@@ -24,4 +24,4 @@ def naming(source: object) -> Iterator[None]:
     except InputError as error:
         if str(error).startswith(f"{source}: "):
             raise
-        raise InputError(f"{source}: {error}") from error
+        raise type(error)(f"{source}: {error}") from error

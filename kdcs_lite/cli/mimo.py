@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, naming
 from .common import Args, Parser, add_command, check_output, stem_for
-from .training_options import add_budget, changed, changed_recipe, resumable
+from .training_options import add_budget, changed_recipe, resumable
 
 if TYPE_CHECKING:
     from ..mimo import Link
@@ -37,7 +37,12 @@ def add_commands(groups: Any) -> None:
 
     parser = add_command(commands, "train", train)
     add = parser.add_argument
-    add("--preset", choices=("ep", "detnet"), default="ep", help="the network (default ep)")
+    add(
+        "--preset",
+        choices=("ep", "detnet", "paper"),
+        default="ep",
+        help="default ep; paper is DetNet with the printed losses",
+    )
     add("--snr", required=True, nargs=2, type=float, metavar=("LOW", "HIGH"), help="in dB")
     add("--teacher", metavar="MODEL", help="distil from this model")
     add("--out", required=True, help="the model, a .npz file")
@@ -124,8 +129,9 @@ def train(args: Args) -> None:
     from .. import mimo
 
     check_output(args.out, (".npz",), (args.channels, args.teacher))
-    preset = mimo.PRESETS[args.preset]
-    recipe = changed_recipe(preset, args, network=changed(preset.network, stages=args.stages))
+    recipe = changed_recipe(
+        mimo.PRESETS[args.preset], mimo.PRESETS["paper"].distillation, "network", args
+    )
     link, teacher = _link(args), mimo.Model.load(args.teacher) if args.teacher else None
     with resumable(args.out) as checkpoint:
         model = mimo.train(

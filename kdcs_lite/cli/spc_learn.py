@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import InputError, naming
 from . import spc_options as options
 from .common import Args, add_command, check_output
-from .training_options import add_budget, changed, changed_recipe, resumable
+from .training_options import add_budget, changed_recipe, resumable
 
 if TYPE_CHECKING:
     from ..spc import Recipe
@@ -35,6 +35,7 @@ def add_commands(commands: Any) -> None:
     options.add_simulation(parser, source)
     add("--preset", choices=("fast", "paper"), default="fast")
     add("--teacher", metavar="MODEL", help="distil from this model")
+    add("--unlabelled", metavar="FILE", help="the teacher's camera's readings of other scenes")
     add = add_budget(parser, "1 for fast, 50 epochs for paper").add_argument
     add("--layers", type=int, help="convolutions in each denoiser")
     add("--width", type=int, help="their channels")
@@ -65,9 +66,12 @@ def train(args: Args) -> None:
     After an interruption, the same command goes on from its checkpoint.
     """
     from .. import spc
+    from ..files import read_array
     from ..spc.objective import check_teacher
 
-    check_output(args.out, (".npz",), options.inputs(args))
+    check_output(args.out, (".npz",), (*options.inputs(args), args.unlabelled))
+    if args.unlabelled and not args.teacher:
+        raise InputError("--unlabelled needs a --teacher to reconstruct those readings")
     if args.readings and (args.noise or args.photons):
         raise InputError("the noise is estimated from --readings: leave out --noise and --photons")
     recipe, camera = _recipe(args), options.simulated(options.camera_from(args), args)
@@ -78,6 +82,7 @@ def train(args: Args) -> None:
             check_teacher(teacher, camera, images[0, 0, 0].size, recipe)
     if args.readings:
         images, readings = options.pairs_from(args, camera, images)
+    unlabelled = read_array(args.unlabelled) if args.unlabelled else None
     with resumable(args.out) as checkpoint:
         model = spc.train(
             images,
@@ -85,6 +90,7 @@ def train(args: Args) -> None:
             readings,
             preset=recipe,
             teacher=teacher,
+            unlabelled=unlabelled,
             minutes=args.minutes,
             steps=args.steps,
             seed=args.seed,
@@ -105,6 +111,13 @@ def _recipe(args: Args) -> "Recipe":
     from ..spc import PRESETS
 
     preset = PRESETS[args.preset]
-    network = changed(preset.architecture, stages=args.stages, layers=args.layers, width=args.width)
     calibrated = preset.calibrated and not args.uncalibrated
-    return changed_recipe(preset, args, architecture=network, calibrated=calibrated)
+    return changed_recipe(
+        preset,
+        PRESETS["paper"].distillation,
+        "architecture",
+        args,
+        layers=args.layers,
+        width=args.width,
+        calibrated=calibrated,
+    )

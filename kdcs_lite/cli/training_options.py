@@ -19,22 +19,23 @@ def add_budget(parser: Parser, default: str) -> Any:
     group.add_argument("--batch", type=int)
     group.add_argument("--rate", type=float, help="the peak learning rate")
     group.add_argument("--schedule", choices=("constant", "cosine", "linear", "staircase"))
-    group.add_argument("--lambda-grad", type=float, help="the weight of the gradient loss")
-    group.add_argument("--lambda-out", type=float, help="the weight of the output loss")
+    group.add_argument(
+        "--lambda-grad",
+        type=float,
+        help="use the printed losses, with this weight on the gradients",
+    )
+    group.add_argument("--lambda-out", type=float, help="likewise, with this weight on the outputs")
     return group
 
 
-def changed(settings: Any, **changes: Any) -> Any:
-    """A copy of a dataclass with those of the changes that are not None."""
-    return replace(
-        settings, **{name: value for name, value in changes.items() if value is not None}
-    )
+def changed_recipe(preset: Any, printed: Any, network: str, args: Args, **more: Any) -> Any:
+    from ..training import varied
 
-
-def changed_recipe(preset: Any, args: Args, **more: Any) -> Any:
-    schedule = changed(preset.schedule, rate=args.rate, shape=args.schedule)
-    weights = changed(preset.distillation, gradient=args.lambda_grad, output=args.lambda_out)
-    return changed(preset, schedule=schedule, distillation=weights, batch=args.batch, **more)
+    changes = {name: getattr(args, name) for name in ("stages", "batch", "rate", "schedule")}
+    weights = {"gradient": args.lambda_grad, "output": args.lambda_out}
+    if args.lambda_grad is not None or args.lambda_out is not None:  # The printed losses are meant.
+        preset = replace(preset, distillation=printed)
+    return varied(preset, network, changes | more | {"distillation": weights})
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +85,7 @@ def design_study(
     training: Mapping[str, Any] | None = None,
     search: Mapping[str, Any] | None = None,
     l1_steps: int | None = None,
+    repetitions: int = 1,
     seed: int = 0,
 ) -> Study:
     """Every method at every (ℓ, noise variance), designed for the first prior and decoded by each.
@@ -91,6 +93,7 @@ def design_study(
     test, validation: by default, each is a fifth of the signals, held out.
     matrices: the test signals form this many groups, each with its own A. Groups are independent,
         so the intervals cover both matrices and signals. All methods meet the same draws.
+    repetitions: of each design and its test, with new seeds. Each group's errors are averaged.
     training, search: options of `train_vae` and of `LatentSearch`. l1_steps: ℓ1-AE's budget.
     """
     train = as_signals(signals)
@@ -101,63 +104,61 @@ def design_study(
         if part[0].size != train[0].size:
             raise InputError(f"{name} signals have shape {part.shape[1:]}, not {train.shape[1:]}")
     entry_variances(as_rows(train))
+    if not (len(settings) and priors and methods):
+        raise InputError("a study needs at least one setting, one prior and one method")
     checks.whole(matrices, 1, "matrices", 10_000)
     for names, known, kind in ((priors, design.PRIORS, "prior"), (methods, METHODS, "method")):
         for name in names:
             checks.one_of(name, known, kind)
-    data, search = Job(save_arrays, train=train, **held), dict(search or {})
+    data, search = Job(save_arrays, train=train, validation=held["validation"]), dict(search or {})
+    unseen = Job(save_arrays, test=held["test"])
     decoders = {
         p: Job(train_decoder, data=data, prior=p, seed=seed, **training or {}) for p in priors
     }
-    made, measured = {}, {}
-    for measurements, noise_var in settings:
+    checks.whole(repetitions, 1, "repetitions", 1000)
+
+    def allocation(measurements: int, noise_var: float, method: str, seed: int) -> Job:
         design.Task(design.L1(), measurements, noise_var)
-        shared = {
-            "measurements": measurements,
-            "noise_var": float(noise_var),
-            "power": float(power),
-        }
-        for method in methods:
-            if method == "l1-ae":
-                budget = {} if l1_steps is None else {"steps": l1_steps}
-                job = Job(learn_matrix, data=data, seed=seed, **shared, **budget)
-            else:
-                options = {
-                    "floor": floor,
-                    "trials": trials if method == "auto" else None,
-                    "search": search,
-                }
-                job = Job(
-                    allocate,
-                    data=data,
-                    decoder=decoders[priors[0]],
-                    method=method,
-                    seed=seed,
-                    **shared,
-                    **options,
-                )
-            made[measurements, float(noise_var), method] = job
-            for name, decoder in (
-                decoders | {UNROLLED: job} if method == "l1-ae" else decoders
-            ).items():
-                measured[measurements, float(noise_var), name, method] = Job(
-                    measure,
-                    data=data,
-                    allocation=job,
-                    decoder=decoder,
-                    search=search,
-                    matrices=matrices,
-                    seed=seed + 2,
-                )
+        task = {"measurements": measurements, "noise_var": noise_var, "power": float(power)}
+        if method == "l1-ae":
+            budget = {} if l1_steps is None else {"steps": l1_steps}
+            return Job(learn_matrix, data=data, seed=seed, **task, **budget)
+        options = {"floor": floor, "trials": trials if method == "auto" else None, "seed": seed}
+        return Job(
+            allocate,
+            data=data,
+            decoder=decoders[priors[0]],
+            search=search,
+            method=method,
+            **task,
+            **options,
+        )
+
+    made: dict[tuple, Job] = {}
+    measured: dict[tuple, list[Job]] = {}
+    for (measurements, noise_var), method, r in product(settings, methods, range(repetitions)):
+        job = allocation(measurements, float(noise_var), method, seed + r)
+        made.setdefault((measurements, float(noise_var), method), job)
+        draws = {"search": search, "matrices": matrices, "seed": seed + repetitions + r}
+        for name, decoder in (
+            decoders | {UNROLLED: job} if method == "l1-ae" else decoders
+        ).items():
+            measured.setdefault((measurements, float(noise_var), name, method), []).append(
+                Job(measure, data=unseen, allocation=job, decoder=decoder, **draws)
+            )
 
     def report(results: Results, stem: Path) -> str:
-        rows = _rows({key: load_arrays(results(job)) for key, job in measured.items()}, methods[0])
+        def averaged(jobs: list[Job]) -> dict[str, np.ndarray]:
+            found = [load_arrays(results(job)) for job in jobs]
+            return {name: np.mean([each[name] for each in found], axis=0) for name in found[0]}
+
+        rows = _rows({key: averaged(jobs) for key, jobs in measured.items()}, methods[0])
         write_table(stem, rows)
         _plot_errors(rows, Path(f"{stem}.png"))
         _plot_maps({key: design.Design.load(results(job)) for key, job in made.items()}, stem)
         return text_table(rows)
 
-    return Study(list(measured.values()), report)
+    return Study([job for jobs in measured.values() for job in jobs], report)
 
 
 def _rows(found: Mapping[tuple, dict[str, np.ndarray]], first: str) -> list[Row]:
@@ -174,10 +175,10 @@ def _rows(found: Mapping[tuple, dict[str, np.ndarray]], first: str) -> list[Row]
             "method": method,
         }
         row |= estimate("error", errors) | {"exact": float(result["exact"])}
-        if other is None or method == first or other["exact"] == 1:
-            rows.append(row | {"gain": None, "gain_margin": None})
-        else:
-            rows.append(row | estimate("gain", (other["errors"] - errors) / other["errors"].mean()))
+        gain = None
+        if other is not None and method != first and other["exact"] < 1:
+            gain = (other["errors"] - errors) / other["errors"].mean()
+        rows.append(row | estimate("gain", gain))
     return rows
 
 

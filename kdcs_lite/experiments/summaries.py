@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from .grids import label
 from .jobs import Job
 from .runner import Results
 
@@ -32,9 +33,10 @@ def interval(values: ArrayLike) -> tuple[float, float | None]:
     return float(values.mean()), float(spread)
 
 
-def estimate(name: str, values: ArrayLike) -> Row:
-    """The columns `name` and `name_margin`."""
-    return dict(zip((name, f"{name}_margin"), interval(values), strict=True))
+def estimate(name: str, values: ArrayLike | None) -> Row:
+    """The columns `name` and `name_margin`, empty without values."""
+    pair = (None, None) if values is None else interval(values)
+    return dict(zip((name, f"{name}_margin"), pair, strict=True))
 
 
 def text_table(rows: Sequence[Row]) -> str:
@@ -59,10 +61,10 @@ def grouped(rows: Sequence[Row], *names: str) -> dict[tuple, list[Row]]:
 
 
 def draw_curves(
-    axes: Any, rows: Sequence[Row], x: str, y: str, label: Callable[[Row], str]
+    axes: Any, rows: Sequence[Row], x: str, y: str, named: Callable[[Row], str]
 ) -> None:
-    """One curve of column y against column x for each label."""
-    curves = grouped([row | {"label": label(row)} for row in rows], "label")
+    """One curve of column y against column x for each name."""
+    curves = grouped([row | {"label": named(row)} for row in rows], "label")
     drawn = []
     for points in curves.values():
         points.sort(key=lambda row: row[x])
@@ -72,3 +74,22 @@ def draw_curves(
     for text in axes.legend(drawn, [name for (name,) in curves], fontsize=8).get_texts():
         text.set_parse_math(False)
     axes.grid(alpha=0.3)
+
+
+def gain_bars(rows: Sequence[Row], title: str) -> Any:
+    """A figure of each student's gain, with a panel for each σ."""
+    from ..plots import Figure
+
+    panels = grouped([row for row in rows if row["gain"] is not None], "sigma")
+    heights = [len(own) + 2 for own in panels.values()] or [1]
+    figure = Figure((8, 0.5 + 0.24 * sum(heights)), layout="constrained")
+    grid = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    for axes, ((sigma,), own) in zip(grid, panels.items(), strict=False):
+        gains, margins = ([row[name] or 0 for row in own] for name in ("gain", "gain_margin"))
+        axes.barh(range(len(own)), gains, xerr=margins, capsize=2)
+        axes.set_yticks(range(len(own)), map(label, own), parse_math=False, fontsize=8)
+        axes.set_title(f"sigma {sigma:g}, against {rows[0]['student']}", parse_math=False, size=10)
+        axes.invert_yaxis()
+        axes.grid(axis="x", alpha=0.3)
+    grid[-1].set_xlabel(title)
+    return figure

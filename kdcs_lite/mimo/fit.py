@@ -1,15 +1,15 @@
 """Training a detector on a simulated link, alone or from a teacher."""
 
+import copy
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .. import checks, training
-from ..errors import InputError
 from ..files.atomic import PathLike
 from ..nn import Params, Schedule
-from ..training import Distillation, distillation_loss
+from ..training import SOFT_TARGETS, Distillation, distillation_loss
 from ..training.pieces import Batch
 from .detnet import DetNet
 from .ep import EP
@@ -17,25 +17,33 @@ from .link import Link
 from .model import Model
 from .problem import Problem
 
+PRINTED = Distillation(1e-2, 1e-2)
+
 
 @dataclass(frozen=True)
 class Recipe:
-    """A network and how to train it. Vary a preset with `dataclasses.replace`."""
+    """A network and how to train it. Vary a preset with `dataclasses.replace`.
+
+    warm_start: a student begins from its teacher's weights, if their networks are equal.
+    """
 
     network: EP | DetNet
     schedule: Schedule
     batch: int
     steps: int
     clip: float | None = None
-    distillation: Distillation = field(default_factory=lambda: Distillation(1e-2, 1e-2))
+    distillation: Distillation = PRINTED
+    warm_start: bool = field(default=False, repr=False)  # The starting weights identify a run.
 
     def __post_init__(self) -> None:
         checks.whole(self.batch, 1, "the batch", 1 << 20)
 
 
+_PAPER = Recipe(DetNet(90), Schedule(9e-4, "staircase"), batch=5000, steps=1000)
 PRESETS = {
-    "ep": Recipe(EP(10), Schedule(0.08, "cosine"), batch=500, steps=400, clip=1e-3),
-    "detnet": Recipe(DetNet(90), Schedule(9e-4, "staircase"), batch=5000, steps=1000),
+    "ep": Recipe(EP(10), Schedule(0.08, "cosine"), 500, 400, 1e-3, SOFT_TARGETS, warm_start=True),
+    "detnet": replace(_PAPER, distillation=SOFT_TARGETS, warm_start=True),
+    "paper": _PAPER,
 }
 PIECE_ENTRIES = 1_100_000  # stages x entries x vectors that are differentiated at once
 
@@ -57,8 +65,13 @@ class Objective:
         if teacher is None:
             return
         teacher.check_fits(link.n, link.constellation)
-        if teacher.network != ours:
-            raise InputError(f"the teacher is {teacher.network}, and the student is {ours}")
+        self.recipe.distillation.check_depths(ours.stages, teacher.network.stages)
+
+    @property
+    def warm(self) -> bool:
+        """Whether the student starts from its teacher's weights."""
+        recipe, teacher = self.recipe, self.teacher
+        return recipe.warm_start and teacher is not None and teacher.network == recipe.network
 
     def settings(self, steps: int | None, minutes: float | None, seed: int) -> training.Settings:
         recipe, n = self.recipe, self.link.n
@@ -67,7 +80,7 @@ class Objective:
         return training.Settings(
             steps,
             minutes,
-            recipe.schedule,
+            recipe.schedule.scaled(recipe.distillation.rate if self.warm else 1),
             clip=recipe.clip,
             piece=max(PIECE_ENTRIES // each, 1),
             seed=seed,
@@ -81,26 +94,27 @@ class Objective:
             link.draw(count, rng),
             rng.uniform(min(self.snr_db), max(self.snr_db), count),
         )
+        how = self.recipe.distillation
+        teacher_rng = copy.deepcopy(rng) if how.readings == "part" else rng
         problem, x = link.receive(H, digits, snr, rng), link.constellation.levels[digits]
         scale = np.full(count, self.recipe.network.loss_scale(problem, x))
-        if self.teacher is None:
+        if self.teacher is None or not how.runs_teacher:
             return digits, scale, *problem
+        if how.readings == "student":
+            return digits, scale, *problem, *problem
         theirs = replace(link, sigma=self.teacher.link["sigma"], pilots=self.teacher.link["pilots"])
-        return digits, scale, *problem, *theirs.receive(H, digits, snr, rng)
+        return digits, scale, *problem, *theirs.receive(H, digits, snr, teacher_rng)
 
     def loss(self, params: Params, batch: Batch, rng: np.random.Generator) -> Any:
-        (digits, scale), network, constellation = (
-            batch[:2],
-            self.recipe.network,
-            self.link.constellation,
-        )
+        (digits, scale), constellation = batch[:2], self.link.constellation
+        network, how, teacher = self.recipe.network, self.recipe.distillation, self.teacher
         stages, log_p = network.run(params, Problem(*batch[2:6]), constellation)
         x = constellation.levels.astype(stages[0].x.dtype)[digits]
-        loss = network.loss(stages, log_p, digits, x, float(scale[0]))
-        if self.teacher is None:
-            return loss
-        taught = network.run(self.teacher.frozen_params, Problem(*batch[6:]), constellation)[0]
-        return loss + distillation_loss(stages, taught, self.recipe.distillation)
+        if teacher is None or not how.runs_teacher:
+            return network.loss(stages, log_p, digits, x, float(scale[0]))
+        taught = teacher.network.run(teacher.frozen_params, Problem(*batch[6:]), constellation)[0]
+        loss = network.loss(stages, log_p, digits, how.target(x, stages, taught), float(scale[0]))
+        return loss + distillation_loss(stages, taught, how)
 
 
 def train(
@@ -117,15 +131,18 @@ def train(
 ) -> Model:
     """Train on new channels and symbols at every step, at SNRs between the two of `snr_db`.
 
-    A teacher sees the same channels and symbols, with the channel error that it trained on.
+    A teacher sees the same channels and symbols. The recipe's `distillation` says what it does.
     """
     recipe = checks.named(preset, PRESETS, "preset")
     objective, network = Objective(link, snr_db, recipe, teacher), recipe.network
     settings, rng = objective.settings(steps, minutes, seed), np.random.default_rng([seed, 0, 1])
     start = network.initial_params(link.n, rng)
+    if teacher is not None and objective.warm:
+        start = {name: teacher.params[name] for name in start}
     alone = Objective(link, snr_db, replace(recipe, batch=max(recipe.batch, 4000)))
     held, piece = alone.draw(0, rng), settings.piece
     pieces = [tuple(array[i : i + piece] for array in held) for i in range(0, len(held[0]), piece)]
+    used = recipe if teacher else replace(recipe, distillation=PRINTED)
     result = training.train(
         objective.loss,
         start,
@@ -135,7 +152,7 @@ def train(
             sum(alone.loss(params, p, rng) * len(p[0]) for p in pieces) / len(held[0])
         ),
         checkpoint=checkpoint,
-        identity=(link, link.measured, snr_db, recipe, teacher and teacher.params),
+        identity=(link, link.measured, snr_db, used, teacher and teacher.params),
         show_progress=show_progress,
     )
     x, problem = link.constellation.levels[pieces[0][0]], Problem(*pieces[0][2:])

@@ -1,7 +1,7 @@
 """Learning rates as functions of the step, and of the share of the budget that is spent."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .. import checks
 
@@ -27,6 +27,9 @@ class Schedule:
         checks.at_least(self.warmup, 0, "the warm-up")
         checks.positive(self.decay, "the decay")
         checks.whole(self.every, 1, "the steps between decays")
+
+    def scaled(self, factor: float) -> "Schedule":
+        return replace(self, rate=factor * self.rate)
 
     def __call__(self, step: int, spent: float) -> float:
         if spent < self.warmup:

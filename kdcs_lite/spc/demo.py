@@ -35,7 +35,7 @@ def run_demo(
     shared = {"steps": teacher.training["steps"], "show_progress": show_progress}
     announce(f"2/4 plain student, on a camera with a fixed error of sigma = {SIGMA}")
     plain = train(images, real, preset=nominal, **shared)
-    announce("3/4 distilled student, from the teacher's weights and with both distillation losses")
+    announce("3/4 distilled student, from the teacher's weights and with its soft targets")
     distilled = train(images, real, preset=nominal, teacher=teacher, **shared)
     announce("4/4 calibrated model, which estimates the error from images and their readings")
     calibrated = train(images, ideal, readings, **shared)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks, training
+from ..errors import InputError, naming
 from ..files.atomic import PathLike
 from ..images import as_images, to_signals
 from ..kernels.threads import blas_threads
@@ -33,6 +34,7 @@ def train(
     *,
     preset: str | Recipe = "fast",
     teacher: Model | None = None,
+    unlabelled: ArrayLike | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     seed: int = 0,
@@ -44,6 +46,8 @@ def train(
     With `readings` of the images, the camera is calibrated from those pairs alone. Without them it
     must be a calibrated or a simulated one, and makes its own readings. A simulated camera's fixed
     error stays hidden: it too is only estimated, from simulated pairs.
+    `unlabelled` are readings by the teacher's camera of scenes that have no true image: the student
+    also learns to give the teacher's reconstructions of them.
     The budget is `minutes` or `steps`. An existing `checkpoint` is resumed.
     """
     recipe = checks.named(preset, PRESETS, "preset")
@@ -51,6 +55,11 @@ def train(
     x = to_signals(images)
     if teacher is not None:
         check_teacher(teacher, camera, x.shape[1], recipe)
+    if unlabelled is not None:
+        if teacher is None:
+            raise InputError("unlabelled readings need a teacher to reconstruct them")
+        with naming("the unlabelled readings"):
+            x = np.concatenate([x, to_signals(teacher.reconstruct(unlabelled))])
     default_budget = minutes is None and steps is None
     settings = recipe.settings(
         steps=steps,
@@ -63,10 +72,11 @@ def train(
     held = max(1, min(len(x) // 10, VALIDATION_PIXELS // x.shape[2]))
     items = order[held:] if len(x) > 1 else order
 
-    known, examples = _knowledge(images, camera, readings, recipe, seed)
+    known, examples = _knowledge(images, x, camera, readings, recipe, seed)
     model = _untrained(recipe, known, examples, items, rng)
     if teacher is not None and recipe.warm_start and teacher.architecture == recipe.architecture:
         model = replace(model, params={name: teacher.params[name] for name in model.params})
+        settings = replace(settings, schedule=recipe.schedule.scaled(recipe.distillation.rate))
     objective = Objective(model, recipe, examples, items, seed, teacher)
     settings = replace(settings, piece=objective.piece)
     if default_budget and recipe.epochs:
@@ -85,7 +95,9 @@ def train(
         given: dict[str, np.ndarray] = {}
         described = camera.describe(given)
         recorded = None if readings is None else np.asarray(readings)
-        identity = (images, recorded, described, given, recipe, teacher and teacher.params)
+        used = recipe if teacher else replace(recipe, distillation=training.Distillation())
+        scenes = images if unlabelled is None else x
+        identity = (scenes, recorded, described, given, used, teacher and teacher.params)
     result = training.train(
         objective.loss,
         model.params,
@@ -100,7 +112,8 @@ def train(
         "recipe": asdict(recipe) | {"optimiser": repr(recipe.optimiser), "batch": objective.batch},
         "distilled": teacher is not None,
         "seed": seed,
-        "images": len(x),
+        "images": len(images),
+        "unlabelled": len(x) - len(images),
         "steps": result.steps,
         "seconds": result.seconds,
         "validation_psnr": -min(entry["validation"] for entry in result.history),
@@ -110,10 +123,17 @@ def train(
 
 
 def _knowledge(
-    images: np.ndarray, camera: Camera, readings: ArrayLike | None, recipe: Recipe, seed: int
+    images: np.ndarray,
+    x: np.ndarray,
+    camera: Camera,
+    readings: ArrayLike | None,
+    recipe: Recipe,
+    seed: int,
 ) -> tuple[Camera, Examples]:
-    """The camera as far as it may be known, and where training readings come from."""
-    x = to_signals(images)
+    """The camera as far as it may be known, and where the readings of the signals x come from.
+
+    x holds the images, and after them any that a teacher reconstructed.
+    """
     if readings is None:
         hidden = camera.operator is not camera.patterns and not camera.findings
         if not (hidden and recipe.calibrated):
@@ -123,7 +143,7 @@ def _knowledge(
             nominal = calibrate(images, camera.read(images, seed), nominal)
         return nominal, Examples(x, None, camera)
     known = calibrate(images, readings, camera)
-    if recipe.calibrated and len(x) < PLENTY * x.shape[2]:
+    if len(x) > len(images) or (recipe.calibrated and len(x) < PLENTY * x.shape[2]):
         # The calibration fits its own pairs too well: simulate what new scenes will read.
         return known, Examples(x, None, known)
     return known, Examples(x, known.to_default_scale(readings).astype(np.float32), known)

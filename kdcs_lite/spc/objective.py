@@ -1,5 +1,6 @@
 """What the camera's network minimises, and the batches that it sees."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,10 +43,6 @@ class Objective:
     seed: int = 0
     teacher: Model | None = None
 
-    def __post_init__(self) -> None:
-        if self.teacher is not None:
-            check_teacher(self.teacher, self.student.camera, self.student.channels, self.recipe)
-
     @property
     def batch(self) -> int:
         return self.recipe.batch or min(max((1 << 14) // self.examples.x.shape[2], 2), 8)
@@ -58,24 +55,27 @@ class Objective:
         return 1 << min(max(TAPE_BYTES // each, 2), 32).bit_length() - 1
 
     def draw(self, step: int, rng: np.random.Generator) -> Batch:
-        """(x, the student's readings, and with a teacher its own readings of the same x)."""
+        """(x, the student's readings, and the teacher's of the same x if it runs)."""
         chosen = self.items[shuffled(len(self.items), self.batch, step, self.seed)]
+        how = self.recipe.distillation
+        teacher_rng = copy.deepcopy(rng) if how.readings == "part" else rng
         x, y = self.examples.take(chosen, rng)
-        return (x, y) if self.teacher is None else (x, y, self.teacher.camera.sense(x, rng))
+        if self.teacher is None or not how.runs_teacher:
+            return x, y
+        return x, y, y if how.readings == "student" else self.teacher.camera.sense(x, teacher_rng)
 
     def loss(self, params: Params, batch: Batch, rng: np.random.Generator) -> Any:
-        x, y = batch[:2]
+        (x, y), how = batch[:2], self.recipe.distillation
         stages = self.student.stages(y, params)
-        gap = anp.reshape(stages[-1].x - x, (len(x), -1))
+        taught = self.teacher.stages(batch[2]) if self.teacher and how.runs_teacher else None
+        gap = anp.reshape(
+            stages[-1].x - (how.target(x, stages, taught) if taught else x), (len(x), -1)
+        )
         loss = anp.sum(gap * gap, axis=1) / x[0].size
         if self.recipe.loss == "log-mse":
             loss = anp.log(loss + LEAST_ERROR)
         loss = anp.sum(loss) / len(x)
-        if self.teacher is None:
-            return loss
-        return loss + distillation_loss(
-            stages, self.teacher.stages(batch[2]), self.recipe.distillation
-        )
+        return loss + distillation_loss(stages, taught, how) if taught else loss
 
 
 def check_teacher(teacher: Model, camera: Camera, channels: int, recipe: Recipe) -> None:
@@ -84,9 +84,9 @@ def check_teacher(teacher: Model, camera: Camera, channels: int, recipe: Recipe)
         ("image size", teacher.camera.size, camera.size),
         ("number of patterns", teacher.camera.patterns.shape[0], camera.patterns.shape[0]),
         ("number of channels", teacher.channels, channels),
-        ("number of stages", teacher.architecture.stages, recipe.architecture.stages),
     ):
         if theirs != ours:
             raise InputError(f"the teacher's {what} is {theirs}, and the student's is {ours}")
+    recipe.distillation.check_depths(recipe.architecture.stages, teacher.architecture.stages)
     if not teacher.camera.has_patterns_of(camera):
         raise InputError("the teacher's patterns are not the student's, or are in another order")

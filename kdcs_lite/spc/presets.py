@@ -6,7 +6,7 @@ from typing import Any
 from .. import checks
 from ..errors import InputError
 from ..nn import Adam, Schedule, Soap
-from ..training import Distillation, Settings
+from ..training import SOFT_TARGETS, Distillation, Settings
 from .admm import Architecture
 
 
@@ -53,6 +53,7 @@ PRESETS = {
         loss="log-mse",
         calibrated=True,
         warm_start=True,
+        distillation=SOFT_TARGETS,
     ),
     "paper": Recipe(
         Architecture(stages=10, layers=8, width=32, update="gradient", threshold_after=4),

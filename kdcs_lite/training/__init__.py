@@ -1,11 +1,13 @@
 """One training loop for any loss, and the distillation losses for any unrolled network."""
 
 from .batches import shuffled
-from .distillation import Distillation, Stage, distillation_loss
+from .distillation import SOFT_TARGETS, Distillation, Stage, distillation_loss
 from .loop import Result, Settings, take_step, train
 from .pieces import batch_gradient
+from .recipes import varied
 
 __all__ = [
+    "SOFT_TARGETS",
     "Distillation",
     "Result",
     "Settings",
@@ -15,4 +17,5 @@ __all__ = [
     "shuffled",
     "take_step",
     "train",
+    "varied",
 ]

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from autograd.extend import defvjp, primitive
+from autograd.tracer import getval
 
 from .. import checks
 from ..errors import InputError
-from ..nn import weighted_sum
+from ..nn import lerp, squared_error, weighted_sum
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,72 @@ class Stage:
         return self.fidelity(self.x)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Distillation:
-    """The weights λ_grad and λ_o of the two losses."""
+    """How a student uses its teacher. The defaults are the losses as the paper prints them.
+
+    gradient, output: the weights λ_grad and λ_o.
+    norm: of a sample's gap e with n entries. "l2" is ‖e‖, "squared" is ‖e‖², "mean" is ‖e‖²/n.
+    last: match only this many final stages. The two networks may then differ in depth.
+    readings: what the teacher sees. "own" are independent readings with its own error, "part" are
+        such readings from the student's random draws, and "student" are the student's.
+    soft: the task loss aims at (1 − soft) x + soft · the teacher's last estimate, on the batches
+        where the teacher is nearer to x than the student is.
+    rate: multiplies the learning rate of a student that starts from its teacher's weights.
+    """
 
     gradient: float = 1e-3
     output: float = 1e-3
+    norm: str = "l2"
+    last: int | None = None
+    readings: str = "own"
+    soft: float = 0.0
+    rate: float = 1.0
 
     def __post_init__(self) -> None:
         checks.at_least(self.gradient, 0, "λ_grad")
         checks.at_least(self.output, 0, "λ_o")
+        checks.one_of(self.norm, ("l2", "squared", "mean"), "norm")
+        checks.one_of(self.readings, ("own", "part", "student"), "kind of readings")
+        checks.positive(self.rate, "the factor on the rate")
+        if self.last is not None:
+            checks.whole(self.last, 1, "the number of stages to match")
+        if not 0 <= self.soft <= 1:
+            raise InputError(f"the teacher's share of the target must be 0 to 1, not {self.soft}")
+
+    def __repr__(self) -> str:
+        """The weights, and whatever else departs from the paper. It identifies checkpoints."""
+        shown = [
+            f.name
+            for i, f in enumerate(fields(self))
+            if i < 2 or getattr(self, f.name) != f.default
+        ]
+        return f"Distillation({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+    @property
+    def runs_teacher(self) -> bool:
+        return bool(self.gradient or self.output or self.soft)
+
+    def check_depths(self, student: int, teacher: int) -> None:
+        if (self.gradient or self.output) and (self.last or max(student, teacher)) > min(
+            student, teacher
+        ):
+            raise InputError(
+                f"the teacher has {teacher} stages and the student {student}, so "
+                f"{self.last or 'all'} of them cannot be matched"
+            )
+
+    def target(self, x: np.ndarray, student: Sequence[Stage], teacher: Sequence[Stage]) -> Any:
+        """What the task loss aims at. From the student's own readings y, a good teacher gives
+        nearly E[x | y]: x without the part that no network could know."""
+        ours, theirs = (squared_error(getval(stages[-1].x), x) for stages in (student, teacher))
+        if not (self.soft and theirs < ours):
+            return x
+        return lerp(x, teacher[-1].x.astype(x.dtype, copy=False), self.soft)
+
+
+# What a teacher does unless the paper's preset is chosen: the winner of the distillation study.
+SOFT_TARGETS = Distillation(0.0, 0.0, readings="student", soft=1.0, rate=0.5)
 
 
 def _norms(gap: np.ndarray) -> np.ndarray:
@@ -65,18 +122,17 @@ def _mean_distance_vjp(_: Any, ours: np.ndarray, theirs: np.ndarray) -> Any:
 defvjp(mean_distance, _mean_distance_vjp)
 
 
-def distillation_loss(
-    student: Sequence[Stage], teacher: Sequence[Stage], weights: Distillation
-) -> Any:
+def distillation_loss(student: Sequence[Stage], teacher: Sequence[Stage], how: Distillation) -> Any:
     """λ_grad Σ_i log(i) ‖g_s^i − g_t^i‖₂ + λ_o Σ_i log(i) ‖x_s^i − x_t^i‖₂,   i = 1..L."""
-    if len(student) != len(teacher):
-        raise InputError(f"the teacher has {len(teacher)} stages and the student {len(student)}")
+    how.check_depths(len(student), len(teacher))
     factors, distances = [], []
-    for i, (s, t) in enumerate(zip(student[1:], teacher[1:], strict=True), start=2):  # log 1 = 0
-        if weights.gradient:
-            factors.append(weights.gradient * math.log(i))
-            distances.append(mean_distance(s.g, t.g))
-        if weights.output:
-            factors.append(weights.output * math.log(i))
-            distances.append(mean_distance(s.x, t.x))
+    for back in range(1, min(how.last or len(student), len(student) - 1) + 1):  # log 1 = 0
+        for weight, part in ((how.gradient, "g"), (how.output, "x")):
+            if weight:
+                ours, theirs = getattr(student[-back], part), getattr(teacher[-back], part)
+                count = {"l2": 1, "squared": len(theirs), "mean": theirs.size}[how.norm]
+                factors.append(weight * math.log(len(student) + 1 - back) / count)
+                distances.append(
+                    (mean_distance if how.norm == "l2" else squared_error)(ours, theirs)
+                )
     return weighted_sum(factors, *distances)

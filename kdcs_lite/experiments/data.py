@@ -1,0 +1,71 @@
+"""The signals of a study: for training, for validation and for the test."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .. import checks, datasets
+from ..design.signals import as_signals
+from ..errors import InputError, naming
+from ..files import read_array, read_images
+from ..images import as_size
+
+MNIST_TRAINING = 50_000
+
+
+class MissingData(InputError):
+    """A study needs data that only the user can name."""
+
+
+@dataclass(frozen=True)
+class Sources:
+    """mnist: a folder of its IDX files. faces: a folder of pictures, or an array of them."""
+
+    mnist: str | None = None
+    faces: str | None = None
+    beside: Path = Path()  # where a study's own file names start from
+
+    def load(
+        self,
+        name: str,
+        train: int | None = None,
+        validation: int | None = None,
+        test: int | None = None,
+        size: int | None = None,
+        colour: bool = False,
+        download: bool = False,
+    ) -> list[np.ndarray]:
+        """At most so many signals of each kind, from "mnist", "faces", "synthetic" or a file.
+
+        Without a folder, MNIST is the sample in the package, unless `download`. Files are split in
+        order, 70%, 10% and 20%, so that pictures sorted by person leave nobody on both sides.
+        """
+        counts = (train, validation, test)
+        for count in counts:
+            checks.whole(1 if count is None else count, 1, "a number of signals")
+        if name == "synthetic":
+            parts = [
+                datasets.power_law_sparse(count or 2000, seed=i) for i, count in enumerate(counts)
+            ]
+        elif name == "mnist" and (self.mnist or download):
+            digits, unseen = (datasets.load_mnist(split, self.mnist) for split in ("train", "test"))
+            parts = [digits[:MNIST_TRAINING], digits[MNIST_TRAINING:], unseen]
+        elif name == "mnist":
+            digits, unseen = datasets.mnist_sample()
+            parts = [digits[:-600], digits[-600:], unseen]
+        elif name == "faces" and self.faces is None:
+            raise MissingData("it needs --faces, a folder of pictures or an array of them")
+        else:
+            source = self.faces if name == "faces" and self.faces else self.beside / name
+            with naming(source):
+                pictures = size is not None or Path(source).is_dir()
+                x = (
+                    read_images(source, as_size(size) if size else None, colour)
+                    if pictures
+                    else as_signals(read_array(source))
+                )
+                if len(x) < 10:
+                    raise InputError(f"a study needs at least 10 signals, not {len(x)}")
+            parts = np.split(x, [len(x) * 7 // 10, len(x) * 8 // 10])
+        return [part[:count] for part, count in zip(parts, counts, strict=True)]

@@ -1,0 +1,35 @@
+"""Changing a preset by flat names, as the command line and study files do."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any, TypeVar
+
+from ..errors import InputError
+
+T = TypeVar("T")
+
+
+def changed(settings: T, **changes: Any) -> T:
+    """A copy of a dataclass with those of the changes that are not None."""
+    known = [field.name for field in fields(settings)]  # type: ignore[arg-type]
+    for name in changes.keys() - known:
+        raise InputError(f"unknown setting {name!r}: choose from {', '.join(known)}")
+    return replace(settings, **{k: v for k, v in changes.items() if v is not None})  # type: ignore[type-var]
+
+
+def varied(recipe: Any, network: str, changes: Mapping[str, Any]) -> Any:
+    """The camera's or a detector's recipe, whose network is in the field named `network`.
+
+    `changes` may hold the recipe's own fields and its network's, `rate` and `schedule` for the
+    learning rate's peak and shape, and under `distillation` a mapping of that one's fields.
+    """
+    rest, net = dict(changes), getattr(recipe, network)
+    inner = {field.name: rest.pop(field.name, None) for field in fields(net)}
+    parts = {
+        network: changed(net, **inner),
+        "schedule": changed(
+            recipe.schedule, rate=rest.pop("rate", None), shape=rest.pop("schedule", None)
+        ),
+        "distillation": changed(recipe.distillation, **rest.pop("distillation", {})),
+    }
+    return changed(recipe, **rest | parts)
