@@ -1,6 +1,6 @@
 """The camera's quality figures, from the `kdcs` command.
 
-Usage: camera_quality.py fast|paper|few-pairs|teacher MNIST_FOLDER
+Usage: camera_quality.py fast|paper|few-pairs|designed MNIST_FOLDER
        camera_quality.py optics OLIVETTI.npz
        camera_quality.py large
 """
@@ -81,19 +81,22 @@ def few_pairs(folder: Path) -> None:
     evaluate("300 pairs, --sigma 0.9", "--model m.npz")
 
 
-def teacher(folder: Path) -> None:
-    """What `--teacher` gains under drift, and how much of that is the teacher's weights alone."""
-    camera, train = "--sigma 0.9 --drift", f"spc train --images train.npy {DIGITS}"
-    simulate_digits(folder, camera)
-    kdcs(f"{train} --sigma 0.5 --drift --steps 800 --out teacher.npz")
-    for label, options in {
-        "no teacher": "--steps 400",
-        "teacher": "--steps 400 --teacher teacher.npz",
-        "its weights alone": "--steps 400 --teacher teacher.npz --lambda-grad 0 --lambda-out 0",
-        "no teacher, as many steps in all": "--steps 1200",
-    }.items():
-        kdcs(f"{train} {camera} {options} --out m.npz")
-        evaluate(label, "--model m.npz --first 2000")
+def designed(folder: Path) -> None:
+    """Uniform and designed Gaussian patterns under drift, with and without a teacher."""
+    np.save("train.npy", datasets.load_mnist("train", folder)[:12_000])
+    np.save("test.npy", datasets.load_mnist("test", folder)[:2000])
+    for method in ("uniform", "auto"):
+        # A drift of σ = 0.3 is noise of variance σ² ‖x‖², which is about 8 for a digit.
+        task = "--measurements 100 --noise-var 8 --prior gaussian"
+        kdcs(f"design fit train.npy {task} --method {method} --out design.npz")
+        kdcs("design matrix design.npz --out A.npy")
+        camera = "--size 28 --matrix A.npy --drift"
+        kdcs(f"spc simulate --images test.npy {camera} --sigma 0.3 --out y_test.npy")
+        train = f"spc train --images train.npy {camera}"
+        kdcs(f"{train} --sigma 0.225 --steps 1000 --out teacher.npz")
+        for label, options in (("alone", ""), ("distilled", "--teacher teacher.npz")):
+            kdcs(f"{train} --sigma 0.3 --steps 200 {options} --out m.npz")
+            evaluate(f"{method}, {label}", "--model m.npz")
 
 
 def optics(archive: Path) -> None:
@@ -155,7 +158,7 @@ if __name__ == "__main__":
         "fast": fast,
         "paper": paper,
         "few-pairs": few_pairs,
-        "teacher": teacher,
+        "designed": designed,
         "optics": optics,
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from ..errors import InputError
 from .grids import label
 from .jobs import Job
 from .runner import Results
@@ -22,6 +23,12 @@ class Study:
 
     jobs: Sequence[Job]
     report: Callable[[Results, Path], str]
+
+    def __post_init__(self) -> None:
+        if not self.jobs:
+            raise InputError(
+                "there is nothing to run: no student has a sigma, or a teacher below it"
+            )
 
 
 def interval(values: ArrayLike) -> tuple[float, float | None]:

@@ -89,7 +89,7 @@ def admm(
         return sensing.K_k.forward(sensing.A_k.forward(x) - y)
 
     x = sensing.start(y)
-    u = np.zeros_like(x)
+    u = np.zeros(x.shape, x.dtype)
     stages = [Stage(x, fidelity)]
     for i in range(architecture.stages):
         alpha = params[f"{i}.alpha"]
