@@ -10,6 +10,7 @@ _SUBPACKAGES = (
     "datasets",
     "design",
     "experiments",
+    "export",
     "files",
     "metrics",
     "mimo",

@@ -1,6 +1,6 @@
 """The camera's quality figures, from the `kdcs` command.
 
-Usage: camera_quality.py fast|paper|few-pairs|designed MNIST_FOLDER
+Usage: camera_quality.py fast|paper|few-pairs|designed|embedded MNIST_FOLDER
        camera_quality.py optics OLIVETTI.npz
        camera_quality.py large
 """
@@ -99,6 +99,25 @@ def designed(folder: Path) -> None:
             evaluate(f"{method}, {label}", "--model m.npz")
 
 
+def embedded(folder: Path) -> None:
+    """The recipe for a small board, scored through its C, and its size on a Cortex-M4."""
+    simulate_digits(folder, "--sigma 0.9")
+    kdcs(f"spc train --images train.npy --readings y_train.npy {DIGITS} --compact --out m.npz")
+    y, truth = np.load("y_test.npy")[:1000].astype("f4"), np.load("test.npy")[:1000]
+    np.save("some.npy", truth)
+    for bits in (32, 16, 8):
+        print(kdcs(f"export m.npz --to c --bits {bits} --images some.npy --out c"))
+        subprocess.run(["cc", "-std=c99", "-O2", "c/model.c", "c/example.c", "-lm", "-o", "host"], check=True)
+        pixels = np.frombuffer(subprocess.check_output("./host", input=y.tobytes()), "f4")
+        print(
+            f"RESULT {bits} bits, in C: {spc.score(truth, pixels.reshape(-1, 32, 32))}", flush=True
+        )
+        target = "-mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16 --specs=nano.specs"
+        build = f"arm-none-eabi-gcc -std=c99 -O2 -Wall -Werror {target} --specs=nosys.specs"
+        subprocess.run(f"{build} c/model.c c/example.c -lm -o m4.elf".split(), check=True)
+        subprocess.run(["arm-none-eabi-size", "m4.elf"], check=True)
+
+
 def optics(archive: Path) -> None:
     """Light falling to half at the corners, a blur of 0.8 pixels, a shift of 1, and 40 dB SNR."""
     faces, rng = images.as_images(np.load(archive)["faces"]), np.random.default_rng(0)
@@ -159,6 +178,7 @@ if __name__ == "__main__":
         "paper": paper,
         "few-pairs": few_pairs,
         "designed": designed,
+        "embedded": embedded,
         "optics": optics,
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -10,7 +10,9 @@ import pytest
 DOCS = Path(__file__).parent.parent / "docs"
 
 
-@pytest.mark.parametrize("page", ["camera.md", "design.md", "library.md", "mimo.md", "studies.md"])
+@pytest.mark.parametrize(
+    "page", ["camera.md", "design.md", "export.md", "library.md", "mimo.md", "studies.md"]
+)
 def test_page_runs(kdcs, page):
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
     assert blocks

@@ -74,13 +74,14 @@ def test_kernels_run_in_threads_and_children(tmp_path, how):
 def test_kernels_at_other_vector_widths(features):
     # LLVM obeys the last flag, so it splits 512-bit vectors into what any x86 processor runs.
     tests = Path(__file__).parent
-    chosen = "(convolution_and or dense_layer or recursion) and f4"
+    files = ("layers", "hadamard", "generative", "sparse_recovery")
+    chosen = "(convolution_and or dense_layer or recursion or frozen_stack) and f4 or wide_systems"
     printed = python(
-        *("-m", "pytest", tests / "test_layers.py", tests / "test_hadamard.py", "-k", chosen),
+        *("-m", "pytest", *(tests / f"test_{name}.py" for name in files), "-k", chosen),
         NUMBA_CPU_NAME="x86-64",
         NUMBA_CPU_FEATURES=features,
     )
-    assert "21 passed" in printed
+    assert "23 passed" in printed
 
 
 @posix_only

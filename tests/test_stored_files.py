@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kdcs_lite import mimo, spc
+from kdcs_lite import design, mimo, spc
 
 STORED = Path(__file__).parent / "stored" / "version_1"
 
@@ -60,3 +60,11 @@ def test_checkpoints_resume(tmp_path, name, train):
     with np.load(STORED / "finished.npz") as finished:
         weights = np.concatenate([p.ravel() for p in model.params.values()])
         np.testing.assert_allclose(weights, finished[name], atol=1e-3)
+
+
+@pytest.mark.parametrize("prior", ["nonneg-lasso", "gaussian", "bayes-sparse", "vae", "conv-vae"])
+def test_designs(prior):
+    made = design.Design.load(STORED / f"design_{prior}.npz")
+    with np.load(STORED / "recovered.npz") as found:
+        np.testing.assert_allclose(made.recover(found["A"], found["y"]), found[prior], atol=1e-3)
+    assert made.variances.sum() == pytest.approx(20)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import DivergenceError, InputError, StudyError
-from . import bench, demo, design, mimo, reproduce, spc_acquire, spc_images, spc_learn
+from . import bench, demo, design, export, mimo, reproduce, spc_acquire, spc_images, spc_learn
 from .common import note
 
 
@@ -26,6 +26,7 @@ def build_parser() -> argparse.ArgumentParser:
     mimo.add_commands(groups)
     design.add_commands(groups)
     reproduce.add_commands(groups)
+    export.add_commands(groups)
     bench.add_commands(groups)
     return parser
 

@@ -39,6 +39,7 @@ def add_commands(commands: Any) -> None:
     add = add_budget(parser, "1 for fast, 50 epochs for paper").add_argument
     add("--layers", type=int, help="convolutions in each denoiser")
     add("--width", type=int, help="their channels")
+    add("--compact", action="store_true", help="store one large matrix, not three, for export")
     add("--uncalibrated", action="store_true", help="tell the network only the nominal operator")
     options.add_patterns(parser)
     options.add_layout(parser)
@@ -120,4 +121,5 @@ def _recipe(args: Args) -> "Recipe":
         layers=args.layers,
         width=args.width,
         calibrated=calibrated,
+        compact=args.compact,
     )

@@ -37,6 +37,7 @@ class LatentSearch:
     def __post_init__(self) -> None:
         checks.whole(self.steps, 1, "steps", 10**6)
         checks.whole(self.restarts, 1, "restarts", 1000)
+        checks.whole(self.seed, 0, "the seed")
         Schedule(self.rate, self.schedule)
 
     def starts(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Reading users' files and writing results. Nothing here unpickles, and every write is atomic."""
 
-from .archive import Archive, open_archive, save_archive
+from .archive import Archive, archive_kind, open_archive, save_archive
 from .arrays import read_array, source_file, write_array
 from .atomic import atomic_write
 from .pictures import read_images, write_pictures
@@ -8,6 +8,7 @@ from .reports import write_table
 
 __all__ = [
     "Archive",
+    "archive_kind",
     "atomic_write",
     "open_archive",
     "read_array",

@@ -37,15 +37,23 @@ def save_archive(
         np.savez(file, header=np.array(text), **arrays)
 
 
+def _header(file: zipfile.ZipFile, kind: str) -> dict[str, Any]:
+    if "header" not in member_names(file):
+        raise InputError(f"not a kdcs_lite {kind}: it has no header")
+    check_claim(sum(member.file_size for member in file.infolist()))
+    return json.loads(str(read_member(file, "header")))
+
+
+def archive_kind(path: PathLike) -> str:
+    with reading(path, "a kdcs_lite file"), zipfile.ZipFile(path) as file:
+        return _header(file, "file")["kind"]
+
+
 @contextmanager
 def open_archive(path: PathLike, kind: str) -> Iterator[Archive]:
     """Yield a file's content. Any failure to make sense of it in the block names the file."""
     with reading(path, f"a kdcs_lite {kind}"), zipfile.ZipFile(path) as file:
-        names = member_names(file)
-        if "header" not in names:
-            raise InputError(f"not a kdcs_lite {kind}: it has no header")
-        check_claim(sum(member.file_size for member in file.infolist()))
-        header = json.loads(str(read_member(file, "header")))
+        header, names = _header(file, kind), member_names(file)
         if header["kind"] != kind:
             raise InputError(f"it holds a {header['kind']}, not a {kind}")
         if header["format_version"] != FORMAT_VERSION:
@@ -56,5 +64,5 @@ def open_archive(path: PathLike, kind: str) -> Iterator[Archive]:
         names.remove("header")
         arrays = {name: read_member(file, name) for name in names}
         for name, array in arrays.items():
-            checks.finite(array, f"damaged array {name}")
+            checks.finite_real(array, f"damaged array {name}")
         yield Archive(header, arrays)

@@ -2,8 +2,9 @@
 
 import itertools
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
+import autograd.numpy as anp
 import numpy as np
 
 from .. import checks
@@ -49,17 +50,22 @@ class Constellation:
 
     def per_symbol(self, per_axis: np.ndarray) -> np.ndarray:
         """(count, tx, bits in a symbol) from values (count, n, bits on one axis)."""
-        together = np.stack(np.split(per_axis, self.axes, axis=1), axis=3)
-        return together.reshape(*together.shape[:2], BITS[self.name])
+        count, n, bits = per_axis.shape
+        parts = anp.reshape(per_axis, (count, self.axes, n // self.axes, bits))
+        return anp.reshape(
+            anp.transpose(parts, (0, 2, 3, 1)), (count, n // self.axes, BITS[self.name])
+        )
 
     def bits(self, digits: np.ndarray) -> np.ndarray:
         return self.per_symbol(self.labels[digits])
 
     def llr(self, log_posterior: np.ndarray) -> np.ndarray:
         """log P(1) / P(0) for each bit, from unnormalised log probabilities (levels, count, n)."""
-        ratios = [
-            np.logaddexp.reduce(log_posterior[bit == 1])
-            - np.logaddexp.reduce(log_posterior[bit == 0])
-            for bit in self.labels.T
-        ]
-        return self.per_symbol(np.stack(ratios, axis=2))
+
+        def log_sum(chosen: np.ndarray) -> np.ndarray:
+            return reduce(
+                anp.logaddexp, (log_posterior[k, ..., None] for k in np.flatnonzero(chosen))
+            )
+
+        ratios = [log_sum(bit == 1) - log_sum(bit == 0) for bit in self.labels.T]
+        return self.per_symbol(anp.concatenate(ratios, axis=2))

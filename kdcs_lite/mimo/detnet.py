@@ -18,6 +18,7 @@ from ..nn import (
     Params,
     columns,
     dense,
+    energy,
     lerp,
     soft_sign,
     squared_error,
@@ -67,11 +68,10 @@ class DetNet:
         """Every layer's x, and nothing more."""
         # Channels of any strength are brought to the entries of unit power that the paper has.
         A = problem.A.astype(params["0.t"].dtype, copy=False)
-        rows = A.reshape(len(A), -1)
-        scale = (np.vecdot(rows, rows)[:, None] / rows.shape[1] + 1e-30) ** -0.5
+        scale = (energy(A)[:, None] / math.prod(A.shape[1:]) + 1e-30) ** -0.5
         system = NormalEquations(A * scale[:, None], problem.y * scale)
         Aty, n = system.b, system.b.shape[1]
-        x, AtAx, v = np.zeros_like(Aty), np.zeros_like(Aty), np.zeros((len(Aty), 2 * n), Aty.dtype)
+        x, AtAx, v = (np.zeros((len(Aty), width), Aty.dtype) for width in (n, n, 2 * n))
         stages = []
         for l in range(self.stages):
             W1, b1, W23, b23, t = (params[f"{l}.{k}"] for k in ("W1", "b1", "W23", "b23", "t"))

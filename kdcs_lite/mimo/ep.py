@@ -22,10 +22,9 @@ from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
-from autograd.tracer import getval
 
 from .. import checks
-from ..nn import Params, squared_error
+from ..nn import Params, constant, squared_error
 from ..training import Stage
 from .constellations import Constellation
 from .problem import Decision, Problem
@@ -68,7 +67,7 @@ class EP:
             precision = c[i] / Sigma
             tau, nu = precision - lam, precision * mu - gamma
             log_p = kappa[i] * a * (nu - tau * (a / 2))
-            log_p = log_p - getval(log_p).max(axis=0)
+            log_p = log_p - anp.max(constant(log_p), axis=0)
             p = anp.exp(anp.maximum(log_p, -100))  # Underflow is slow, and changes nothing.
             total, pa = anp.sum(p, axis=0), p * a
             x = anp.sum(pa, axis=0) / total
@@ -79,7 +78,7 @@ class EP:
                 gamma = gamma + beta[i] * (x * (tau + wanted) - nu - gamma)
                 lam = lam + beta[i] * (wanted - lam)
         # The soft bits have a sharpness of their own, which changes no decision.
-        log_p = anp.exp(params["sharpness"]) * getval(log_p)
+        log_p = anp.exp(params["sharpness"]) * constant(log_p)
         return stages, log_p - anp.log(anp.sum(anp.exp(anp.maximum(log_p, -100)), axis=0))
 
     def loss(

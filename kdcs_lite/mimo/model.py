@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import checks
 from ..errors import InputError
 from ..files import open_archive, save_archive
 from ..files.atomic import PathLike
@@ -13,6 +14,7 @@ from ..nn import Params, frozen
 from .constellations import Constellation
 from .detnet import DetNet
 from .ep import EP
+from .link import Link
 from .problem import Decision, Problem
 
 NETWORKS: dict[str, type[EP] | type[DetNet]] = {"ep": EP, "detnet": DetNet}
@@ -53,7 +55,8 @@ class Model:
         with open_archive(path, "detector") as archive:
             header, params = archive.header, archive.group("params")
             network, link = NETWORKS[header["network"]](header["stages"]), header["link"]
-            n = link["tx"] * Constellation(link["modulation"]).axes
+            n = Link(**link | {"measured": None}).n
+            checks.finite_real(header["training"].get("snr_db", 0), "its training SNR")
             expected = network.initial_params(n, np.random.default_rng(0))
             if {k: p.shape for k, p in params.items()} != {k: p.shape for k, p in expected.items()}:
                 raise InputError("damaged: its weights do not fit its network")

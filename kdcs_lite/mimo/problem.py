@@ -1,11 +1,13 @@
 """A batch of detection problems in real form, which is all that a detector sees."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import autograd.numpy as anp
 import numpy as np
 
-from ..nn import NormalEquations
+from ..nn import NormalEquations, energy
 from .constellations import Constellation
 
 LEAST_NOISE = 1e-10  # as a share of the received power: zero noise is detected as this little
@@ -30,27 +32,39 @@ class Problem(NamedTuple):
     def whitened(self, constellation: Constellation) -> NormalEquations:
         """The normal equations, in double precision, of the system scaled to unit noise."""
         scale = self.variance(constellation).astype(np.float64)[:, None] ** -0.5
-        A = self.A.astype(np.float64, order="C")
-        A.reshape(len(A), -1)[:] *= scale
-        return NormalEquations(A, self.y * scale)
+        return NormalEquations(self.A * scale[:, None], self.y * scale)
+
+    @classmethod
+    def of(
+        cls,
+        H: Sequence[Any],
+        y: Sequence[Any],
+        noise: Any,
+        error: Any,
+        constellation: Constellation,
+    ) -> "Problem":
+        """From the real part of H and of y, and unless all is real also their imaginary parts.
+
+        A = [[Re H, −Im H], [Im H, Re H]], of which BPSK needs only the left half. The variances
+        (batch,) count real and imaginary parts together.
+        """
+        parts, axes = len(H), constellation.axes
+        A, b = (anp.concatenate(part, axis=1) if parts == 2 else part[0] for part in (H, y))
+        power = energy(A).astype(np.float64)
+        if axes == 2:
+            A = anp.concatenate([A, anp.concatenate([-H[1], H[0]], axis=1)], axis=2)
+        # An all-zero channel with no noise has no scale at all: any will do.
+        noise = anp.maximum(noise, LEAST_NOISE / H[0].shape[1] * power) + (power + noise == 0)
+        return cls(A, b, noise / parts, error / parts)
 
 
 def real_form(
     H: np.ndarray, y: np.ndarray, noise: np.ndarray, error: np.ndarray, constellation: Constellation
 ) -> Problem:
-    """A = [[Re H, −Im H], [Im H, Re H]]; BPSK needs only its left half, or H if all is real.
-
-    The variances (batch,) count real and imaginary parts together.
-    """
-    entries = H.reshape(len(H), -1)
-    power = np.vecdot(entries, entries).real.astype(float)
-    # An all-zero channel with no noise has no scale at all: any will do.
-    noise = np.maximum(noise, LEAST_NOISE * power / H.shape[1]) + ((power == 0) & (noise == 0))
+    """`Problem.of` for real or complex H (batch, rx, tx) and y (batch, rx)."""
     if H.dtype.kind == y.dtype.kind == "f" and constellation.axes == 1:
-        return Problem(H, y, noise, error)
-    columns = (H, 1j * H)[: constellation.axes]
-    A = np.block([[c.real for c in columns], [c.imag for c in columns]])
-    return Problem(A, np.concatenate([y.real, y.imag], axis=1), noise / 2, error / 2)
+        return Problem.of([H], [y], noise, error, constellation)
+    return Problem.of([H.real, H.imag], [y.real, y.imag], noise, error, constellation)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,9 @@
 from .convolution import conv3x3, conv_stack
 from .elementwise import (
     columns,
+    constant,
     cross_entropy,
+    energy,
     lerp,
     relu,
     sigmoid,
@@ -28,11 +30,13 @@ __all__ = [
     "Soap",
     "batch_norm",
     "columns",
+    "constant",
     "conv3x3",
     "conv_stack",
     "cross_entropy",
     "dense",
     "dense_stack",
+    "energy",
     "frozen",
     "he_normal",
     "lerp",

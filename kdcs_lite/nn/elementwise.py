@@ -4,7 +4,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from autograd.extend import defvjp, defvjp_argnums, primitive
+from autograd.extend import VJPNode, defvjp, defvjp_argnums, primitive, register_notrace
+
+
+@primitive
+def constant(x: Any) -> Any:
+    """x, with no gradient through it."""
+    return x
+
+
+register_notrace(VJPNode, constant)
+
+
+@primitive
+def energy(x: Any) -> Any:
+    """‖x‖² for each real sample on the first axis. It has no gradient."""
+    rows = x.reshape(len(x), -1)
+    return np.vecdot(rows, rows)
 
 
 @primitive

@@ -18,12 +18,8 @@ class NormalEquations:
     """
 
     def __init__(self, A: np.ndarray, y: np.ndarray) -> None:
-        A = checks.floating(A)
-        if A.dtype.kind == "c" or A.ndim != 3 or np.shape(y) != A.shape[:2] or not A.size:
-            raise InputError(
-                f"real A (batch, m, n) and y (batch, m) are needed, not {A.shape}, {np.shape(y)}"
-            )
-        self._G, self.b = small_systems.normal_equations(A, np.asarray(y))
+        both = _normal_equations(A, y)
+        self._G, self.b = both[0], both[1]
 
     def _check(self, *vectors: Any) -> None:
         if any(v.shape != self.b.shape for v in vectors):
@@ -37,8 +33,18 @@ class NormalEquations:
     def solve(self, diagonal: Any, r: Any) -> tuple[Any, Any]:
         """Σ r and the diagonal of Σ, for Σ = (G + diag(diagonal))⁻¹, all (batch, n)."""
         self._check(diagonal, r)
-        both = _solve(diagonal, r, G=self._G, kept=[] if isbox(diagonal) or isbox(r) else None)
+        both = _solve(diagonal, r, self._G, kept=[] if isbox(diagonal) or isbox(r) else None)
         return both[0], both[1]
+
+
+@primitive
+def _normal_equations(A: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    A = checks.floating(A)
+    if A.dtype.kind == "c" or A.ndim != 3 or np.shape(y) != A.shape[:2] or not A.size:
+        raise InputError(
+            f"real A (batch, m, n) and y (batch, m) are needed, not {A.shape}, {np.shape(y)}"
+        )
+    return small_systems.normal_equations(A, np.asarray(y))
 
 
 @primitive
@@ -50,7 +56,7 @@ defvjp(_times, lambda _, x, G: lambda g: _times(g, G))  # G is symmetric.
 
 
 @primitive
-def _solve(diagonal: np.ndarray, r: np.ndarray, *, G: np.ndarray, kept: list | None) -> np.ndarray:
+def _solve(diagonal: np.ndarray, r: np.ndarray, G: np.ndarray, *, kept: list | None) -> np.ndarray:
     mean, variance, Sigma = small_systems.solve(G, diagonal, r, kept is not None)
     if kept is not None:
         kept.append(Sigma)

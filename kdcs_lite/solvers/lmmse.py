@@ -10,6 +10,11 @@ def lmmse_gain(A: np.ndarray, AC: np.ndarray, noise_variance: float) -> np.ndarr
 
     C is the covariance of the signals; only its product with A is ever needed.
     """
+    return np.linalg.solve(readings_covariance(A, AC, noise_variance), AC).T
+
+
+def readings_covariance(A: np.ndarray, AC: np.ndarray, noise_variance: float) -> np.ndarray:
+    """A C Aᵀ + s² I."""
     G = AC @ A.T
     G[np.diag_indices_from(G)] += max(noise_variance, FLOOR * np.trace(G) / len(G), 1e-30)
-    return np.linalg.solve(G, AC).T
+    return G

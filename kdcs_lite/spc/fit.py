@@ -90,7 +90,7 @@ def train(
         estimate = replace(model, params=params).estimate(y_held)
         return -mean_psnr(x_held, estimate)
 
-    identity = None
+    identity: tuple = ()
     if checkpoint is not None:
         given: dict[str, np.ndarray] = {}
         described = camera.describe(given)
@@ -98,6 +98,7 @@ def train(
         used = recipe if teacher else replace(recipe, distillation=training.Distillation())
         scenes = images if unlabelled is None else x
         identity = (scenes, recorded, described, given, used, teacher and teacher.params)
+        identity += ("compact",) * recipe.compact
     result = training.train(
         objective.loss,
         model.params,
@@ -160,7 +161,9 @@ def _untrained(
         A = known.operator if recipe.calibrated else known.patterns
         noise_variance = float(np.mean((y - A.forward(x)) ** 2))
         like = examples.x[items[: max(PRIOR_PIXELS // (channels * n), 1)]].reshape(-1, n)
-        sensing = fitted_sensing(A, known.patterns, known.size, like, noise_variance)
+        sensing = fitted_sensing(
+            A, known.patterns, known.size, like, noise_variance, recipe.compact
+        )
     levels = reading_levels(y)
     levels = levels[levels > 0] if levels.any() else levels
     params = initial_params(recipe.architecture, channels, rng)

@@ -19,6 +19,7 @@ class Recipe:
     loss: "mse", or "log-mse" for each image, which maximises the mean PSNR.
     calibrated: tell the network the calibrated operator, not the nominal one.
     warm_start: a student begins from its teacher's weights, if their architectures are equal.
+    compact: keep one large matrix in place of three, for a small board. It starts further off.
     """
 
     architecture: Architecture
@@ -30,6 +31,7 @@ class Recipe:
     calibrated: bool
     warm_start: bool
     distillation: Distillation = field(default_factory=Distillation)
+    compact: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         checks.one_of(self.loss, ("mse", "log-mse"), "loss")

@@ -8,7 +8,7 @@ from ..errors import InputError
 from ..images import Size
 from ..operators import Dense, Diagonal, Hadamard, Operator, Product, ShrinkMean
 from ..solvers.inverse import is_small
-from ..solvers.lmmse import lmmse_gain
+from ..solvers.lmmse import lmmse_gain, readings_covariance
 
 LEAST_VARIANCE = 1e-3  # of any pixel, over the mean: none may become impossible to correct
 
@@ -79,13 +79,19 @@ def paper_sensing(A_k: Operator) -> Sensing:
 
 
 def fitted_sensing(
-    A: Operator, A_k: Operator, size: Size, x: np.ndarray, noise_variance: float
+    A: Operator,
+    A_k: Operator,
+    size: Size,
+    x: np.ndarray,
+    noise_variance: float,
+    compact: bool = False,
 ) -> Sensing:
     """Sensing for images like x (count, n), whose readings differ from A x by that variance.
 
     K = P Aᵀ (A P Aᵀ + ρ I)⁻¹ projects onto the readings, moving each pixel as far as it tends to
     vary (P), and damped by ρ = noise variance / the variance of the estimate's error.
     K_0 is the linear MMSE gain. Where dense matrices are too large, both are matrix-free.
+    If `compact`, a dense K is kept as its factors and serves as K_0 too.
     """
     from .prior import Prior, mean_image
 
@@ -95,13 +101,18 @@ def fitted_sensing(
         K = K_k if A is A_k else scaled_adjoint(A)
         return Sensing(A, K, K, mean_image(x), A_k, K_k)
     prior, matrix = Prior(x, size, m), A.matrix()
-    K_0 = Dense(lmmse_gain(matrix, prior.times(matrix), noise_variance).astype(np.float32))
+    gain = lmmse_gain(matrix, prior.times(matrix), noise_variance).astype(np.float32)
+    K_0: Operator = Dense(gain)
     sample = prior.deviations[:256]
     error = np.mean((K_0.forward(A.forward(sample)) - sample) ** 2)
-    rho = float(noise_variance / (error + noise_variance * np.sum(K_0.entries**2) / n + 1e-12))
+    rho = float(noise_variance / (error + noise_variance * np.sum(gain**2) / n + 1e-12))
     if isinstance(A, Hadamard):  # A Aᵀ = n I, and the transform is far quicker than a matrix.
         K = 1 / (A.norm**2 + rho) * A.H
     else:
-        AP = matrix * (prior.variances() + LEAST_VARIANCE)
-        K = Dense(lmmse_gain(matrix, AP, rho).astype(np.float32))
+        P = prior.variances() + LEAST_VARIANCE
+        if compact:
+            S = np.linalg.inv(readings_covariance(matrix, matrix * P, rho)).astype(np.float32)
+            K = K_0 = Product(Diagonal(P.astype(np.float32)), A.H, Dense(S))
+        else:
+            K = Dense(lmmse_gain(matrix, matrix * P, rho).astype(np.float32))
     return Sensing(A, K, K_0, prior.mu, A_k, K_k)

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 from autograd.extend import defvjp, primitive
-from autograd.tracer import getval
 
 from .. import checks
 from ..errors import InputError
-from ..nn import lerp, squared_error, weighted_sum
+from ..nn import constant, energy, lerp, squared_error, weighted_sum
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class Distillation:
     def target(self, x: np.ndarray, student: Sequence[Stage], teacher: Sequence[Stage]) -> Any:
         """What the task loss aims at. From the student's own readings y, a good teacher gives
         nearly E[x | y]: x without the part that no network could know."""
-        ours, theirs = (squared_error(getval(stages[-1].x), x) for stages in (student, teacher))
+        ours, theirs = (squared_error(constant(stages[-1].x), x) for stages in (student, teacher))
         if not (self.soft and theirs < ours):
             return x
         return lerp(x, teacher[-1].x.astype(x.dtype, copy=False), self.soft)
@@ -99,8 +98,7 @@ SOFT_TARGETS = Distillation(0.0, 0.0, readings="student", soft=1.0, rate=0.5)
 
 
 def _norms(gap: np.ndarray) -> np.ndarray:
-    rows = gap.reshape(len(gap), -1)
-    return np.sqrt(np.vecdot(rows, rows)).reshape((-1,) + (1,) * (gap.ndim - 1))
+    return np.sqrt(energy(gap)).reshape((-1,) + (1,) * (gap.ndim - 1))
 
 
 @primitive

@@ -1,0 +1,54 @@
+"""`kdcs export`."""
+
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, naming
+from .common import Args, add_command, check_output
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "export", export)
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a camera model or a trained detector")
+    add("--to", type=str.lower, choices=("c",), default="c")
+    add("--out", required=True, type=Path, metavar="DIR")
+    add("--bits", type=int, choices=(8, 16, 32), default=32, help="of the weights (default 32)")
+    add("--name", default="kdcs", help="begins every public C name (default kdcs)")
+    add = parser.add_argument_group("a camera's test of fewer bits").add_argument
+    add("--images", metavar="FILE", help="true scenes, to measure the loss on")
+    add("--readings", metavar="FILE", help="their readings (default: simulated)")
+    add = parser.add_argument_group("a detector's antennas (default: as trained)").add_argument
+    add("--rx", type=int)
+    add("--tx", type=int)
+
+
+def export(args: Args) -> None:
+    """Write a model as C99 with no heap: a header, the source, an example and a report."""
+    from .. import export, mimo, spc
+    from ..files import archive_kind, read_array, read_images
+
+    for name in export.sources.FILES:
+        check_output(
+            args.out / name, (Path(name).suffix,), (args.model, args.images, args.readings)
+        )
+    model = (mimo.Model if archive_kind(args.model) == "detector" else spc.Model).load(args.model)
+    loss = None
+    if isinstance(model, mimo.Model):
+        if args.images or args.readings:
+            raise InputError(f"{args.model}: --images and --readings are for a camera model")
+        loss = export.detector_loss(model, args.bits) if args.bits < 32 else None
+    elif args.images:
+        images = read_images(args.images, model.camera.size, model.channels == 3)
+        with naming(args.readings or args.images):
+            loss = export.camera_loss(
+                model, args.bits, images, args.readings and read_array(args.readings)
+            )
+    elif args.bits < 32 or args.readings:
+        raise InputError("give --images, on which the loss from fewer bits is measured")
+    with naming(args.model):
+        made = export.to_c(model, args.bits, args.name, rx=args.rx, tx=args.tx)
+    if loss:
+        made.texts["report.txt"] += f"{loss}\n"
+    made.save(args.out)
+    print(f"{made.texts['report.txt']}wrote {', '.join(made.texts)} in {args.out}")

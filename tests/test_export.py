@@ -1,0 +1,149 @@
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from kdcs_lite import InputError, export, mimo, operators, spc
+from kdcs_lite.operators.blur import Borders
+from kdcs_lite.spc.sensing import paper_sensing
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="it needs a C compiler")
+FLAGS = ["-std=c99", "-O1", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion"]
+
+
+def build(folder, flags=FLAGS):
+    program = str(Path(folder, "example").resolve())
+    subprocess.run(["cc", *flags, *Path(folder).glob("*.c"), "-lm", "-o", program], check=True)
+    return program
+
+
+def through(program, records):
+    data = np.asarray(records, np.float32).tobytes()
+    return np.frombuffer(subprocess.check_output(program, input=data), np.float32)
+
+
+def disturbed(model, rng):
+    """Every weight matters, even those that start at zero."""
+    moved = {
+        k: p + 0.03 * rng.normal(size=p.shape).astype(p.dtype) for k, p in model.params.items()
+    }
+    return replace(model, params=moved)
+
+
+def small(preset, **changes):
+    recipe = spc.PRESETS[preset]
+    network = replace(recipe.architecture, stages=2, width=5, layers=5 if preset == "paper" else 3)
+    return replace(recipe, architecture=network, batch=4, **changes)
+
+
+def check_camera(model, y, folder, bits=32):
+    made = export.to_c(model, bits)
+    made.save(folder)
+    expected = export.rounded(model, bits).reconstruct(y)
+    assert expected.std() > 0.05
+    np.testing.assert_allclose(through(build(folder), y), expected.ravel(), atol=1e-4)
+    return made
+
+
+MASKS = np.random.default_rng(0).integers(2, size=(30, 63))
+CAMERAS = {
+    "hadamard": spc.Camera.hadamard((8, 16), count=40),
+    "calibrated": spc.Camera.hadamard(8, count=30).simulated(0.5),
+    "masks": spc.Camera.of((7, 9), MASKS),
+}
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+@pytest.mark.parametrize("camera", CAMERAS)
+def test_cameras_equal_python(tmp_path, rng, scenes, preset, camera):
+    real = CAMERAS[camera]
+    images = np.stack(np.split(scenes, 3), axis=3) if camera == "masks" else scenes
+    model = disturbed(spc.train(images, real, preset=small(preset), steps=1), rng)
+    check_camera(model, real.read(images[:3]), tmp_path)
+
+
+@pytest.mark.parametrize("boundary", ["symmetric", "constant"])
+def test_calibrated_optics_equal_python(tmp_path, rng, scenes, boundary):
+    ideal, size = CAMERAS["hadamard"], (8, 16)
+    A = operators.Product(
+        operators.Selection(40, rng.permutation(40)),
+        ideal.patterns,
+        Borders(size, 0.1 * rng.normal(size=(2, 4, 4))),
+        operators.Blur(size, rng.random((3, 3)) / 4, boundary),
+        operators.Diagonal(0.5 + rng.random(128)),
+    )
+    model = disturbed(spc.train(scenes, ideal, preset=small("fast"), steps=1), rng)
+    model = replace(model, sensing=paper_sensing(A), camera=replace(ideal, gain=(3.0,)))
+    check_camera(model, 3 * A.forward(scenes[:3, :8, :16].reshape(3, -1)), tmp_path)
+
+
+def test_fewer_bits_and_compact_sensing_save_memory(tmp_path, rng, digits):
+    real, sizes = spc.Camera.hadamard(16, count=64).simulated(0.5), {}
+    for compact, bits in ((False, 32), (True, 16), (True, 8)):
+        model = disturbed(
+            spc.train(digits, real, preset=small("fast", compact=compact), steps=1), rng
+        )
+        y = real.read(digits[:3])
+        sizes[bits] = check_camera(model, y, tmp_path, bits).constant_bytes
+        gap = export.rounded(model, bits).reconstruct(y) - model.reconstruct(y)
+        assert np.sqrt(np.mean(gap**2)) < 4 / 2**bits
+    matrix, inverse = 64 * 256, 64 * 64
+    least = {32: 12 * matrix, 16: 2 * matrix + 2 * inverse, 8: matrix + 2 * inverse}
+    assert all(0 < sizes[bits] - least[bits] < 9000 for bits in sizes)
+
+
+@pytest.mark.parametrize(
+    ("preset", "modulation", "real", "bits"),
+    [
+        ("ep", "64qam", False, 32),
+        ("ep", "bpsk", False, 32),
+        ("detnet", "bpsk", True, 32),
+        ("detnet", "16qam", False, 8),
+    ],
+)
+def test_detectors_equal_python(tmp_path, rng, preset, modulation, real, bits):
+    recipe = mimo.PRESETS[preset]
+    recipe = replace(recipe, network=replace(recipe.network, stages=5), batch=8)
+    link = mimo.Link(3, 4, modulation, "receive", real=real)
+    model = disturbed(mimo.train(link, (5, 9), preset=recipe, steps=1), rng)
+    export.to_c(model, bits, rx=5).save(tmp_path)
+    H, y = mimo.rayleigh(9, 5, 3, rng, real), mimo.rayleigh(9, 5, 1, rng, real)[..., 0]
+    V, E = 0.05 + rng.random((2, 9, 1), np.float32) / 4
+    records = np.hstack([H.reshape(9, -1).view(np.float32), y.copy().view(np.float32), V, E])
+    expected = mimo.detect(H, y, modulation, V, E, export.rounded(model, bits)).llr
+    assert expected.std() > 0.02
+    np.testing.assert_allclose(
+        through(build(tmp_path), records), expected.ravel(), atol=1e-4, rtol=1e-4
+    )
+
+
+def test_the_command_and_its_example_program(kdcs, digits):
+    camera = spc.Camera.hadamard(16, count=64)
+    spc.train(digits, camera, preset=small("fast"), steps=1).save("model.npz")
+    np.save("digits.npy", digits[:20])
+    assert "give --images" in kdcs("export model.npz --to c --bits 8 --out c", 2)
+    assert "the name must" in kdcs("export model.npz --name */x --out c", 2)
+    printed = kdcs("export model.npz --to c --bits 8 --images digits.npy --name eye --out c")
+    assert re.search(r"working memory: [\d,]+ bytes.*8-bit weights", printed, re.DOTALL)
+    assert "alloc" not in Path("c/model.c").read_text()
+    program = build("c", [*FLAGS, "-fsanitize=address,undefined", "-fno-sanitize-recover=all"])
+    assert through(program, camera.read(digits[:2])).shape == (512,)
+    for data, cause in (
+        (bytes(257), b"cut short"),
+        (np.full(64, np.nan, "f4").tobytes(), b"finite"),
+    ):
+        failed = subprocess.run(program, input=data, capture_output=True)
+        assert failed.returncode == 2
+        assert cause in failed.stderr
+
+
+def test_an_operator_that_is_code_is_refused(digits):
+    from scipy.sparse.linalg import aslinearoperator
+
+    camera = spc.Camera.of((7, 9), aslinearoperator(MASKS - 0.5))
+    with pytest.raises(InputError, match="cannot be exported"):
+        export.to_c(spc.train(digits[:50], camera, preset=small("paper"), steps=1))
