@@ -107,7 +107,9 @@ def embedded(folder: Path) -> None:
     np.save("some.npy", truth)
     for bits in (32, 16, 8):
         print(kdcs(f"export m.npz --to c --bits {bits} --images some.npy --out c"))
-        subprocess.run(["cc", "-std=c99", "-O2", "c/model.c", "c/example.c", "-lm", "-o", "host"], check=True)
+        subprocess.run(
+            ["cc", "-std=c99", "-O2", "c/model.c", "c/example.c", "-lm", "-o", "host"], check=True
+        )
         pixels = np.frombuffer(subprocess.check_output("./host", input=y.tobytes()), "f4")
         print(
             f"RESULT {bits} bits, in C: {spc.score(truth, pixels.reshape(-1, 32, 32))}", flush=True

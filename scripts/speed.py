@@ -131,7 +131,7 @@ def _total_variation_at(side: int) -> None:
 
 
 def pursuit() -> None:
-    """Non-negative basis pursuit beside a loop over HiGHS, and the iterative allocation."""
+    """Non-negative basis pursuit beside HiGHS, timed on a tenth; and the iterative method."""
     from scipy.optimize import linprog
 
     x = datasets.power_law_sparse(8000)
@@ -140,9 +140,9 @@ def pursuit() -> None:
         y = x[6000:] @ A.T
         ours = best_seconds(lambda A=A, y=y: solvers.basis_pursuit(A, y, True), 2)
         began = time.perf_counter()
-        objectives = [linprog(np.ones(1000), A_eq=A, b_eq=row, method="highs").fun for row in y]
-        theirs = time.perf_counter() - began
-        gap = np.abs(solvers.basis_pursuit(A, y, True).sum(axis=1) - objectives).max()
+        objectives = [linprog(np.ones(1000), A_eq=A, b_eq=row).fun for row in y[::10]]
+        theirs = 10 * (time.perf_counter() - began)
+        gap = np.abs(solvers.basis_pursuit(A, y, True)[::10].sum(axis=1) - objectives).max()
         print(
             f"2,000 signals, {measurements} readings: ours {ours:.2f} s, HiGHS {theirs:.0f} s, "
             f"{theirs / ours:.0f}x; objectives differ by at most {gap:.1e}"
@@ -187,7 +187,7 @@ def latent_search(path: str) -> None:
             best = objectives().view(-1, 10).argmin(1) + 10 * torch.arange(len(y))
             return generate(z[best]).numpy()
 
-    for count, measurements in ((1, 30), (20, 30), (20, 150), (300, 30), (300, 150)):
+    for count, measurements in ((1, 30), (20, 30), (160, 30), (160, 150)):
         A = design.draw_matrix(np.ones(784), measurements)
         y, times = digits[:count].reshape(count, -1) / 255 @ A.T, np.full(2, np.inf)
         jobs = (partial(search, A, y, 1.0), partial(theirs, A, y))

@@ -56,10 +56,10 @@ def test_the_paper_preset_with_a_teacher(lab):
     lab(f"{paper} --sigma 0 --out teacher.npz")
     lab(f"{paper} --sigma 0.3 --drift --teacher teacher.npz --out student.npz")
     assert spc.Model.load("student.npz").training["distilled"]
-    refusal = lab(
-        f"spc train --images x.npy {CAMERA} --sigma 0.3 --teacher teacher.npz --out s.npz", 2
-    )
-    assert "teacher.npz: the teacher's number of stages is 2" in refusal
+    fast = f"spc train --images x.npy {CAMERA} --sigma 0.3 --teacher teacher.npz --steps 2"
+    lab(f"{fast} --unlabelled y_unseen.csv --out s.npz")
+    assert spc.Model.load("s.npz").training["unlabelled"] == len(np.load("unseen.npy"))
+    assert "teacher.npz: the teacher has 2 stages" in lab(f"{fast} --lambda-out 1 --out s.npz", 2)
 
 
 def test_from_pattern_pictures_to_an_image(kdcs, rng):

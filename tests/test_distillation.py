@@ -94,4 +94,5 @@ def test_ep_can_teach_detnet(rng):
     params, batch = recipe.network.initial_params(4, rng), taught.draw(0, rng)
     loss, gradients = nn.value_and_grad(taught.loss, params, batch, rng)
     assert loss < 0.9 * alone.loss(params, batch, rng)  # E[x | y] is nearer to zero than x is.
+    assert taught.how == SOFT_TARGETS
     assert all(g.dtype == np.float32 for g in gradients.values())

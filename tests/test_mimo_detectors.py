@@ -167,6 +167,7 @@ def test_detnet_is_algorithm_2(rng):
 def test_distillation_gradients_and_their_independence_of_the_batch(rng, preset):
     link, recipe = Link(2, 3, "16qam", "receive", sigma=0.2), mimo.PRESETS[preset]
     recipe = replace(recipe, network=replace(recipe.network, stages=3), batch=5)
+    recipe = replace(recipe, distillation=mimo.PRESETS["paper"].distillation)
     start = recipe.network.initial_params(4, rng)
     ours, theirs = (
         {k: np.array(p + 0.05 * rng.normal(size=p.shape)) for k, p in start.items()} for _ in "st"

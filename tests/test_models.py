@@ -8,6 +8,7 @@ from scipy.sparse.linalg import aslinearoperator
 from kdcs_lite import InputError, spc
 from kdcs_lite.errors import DivergenceError
 from kdcs_lite.spc.evaluation import linear_start
+from kdcs_lite.training import Distillation
 
 IDEAL = spc.Camera.hadamard(16, count=64)
 REAL = IDEAL.simulated(0.9)
@@ -101,11 +102,12 @@ def test_missing_readings_are_ignored(model, digits):
         (spc.Camera.hadamard(8, count=64), 4, "image size"),
         (spc.Camera.hadamard(16, count=60), 4, "number of patterns"),
         (spc.Camera.hadamard(16, "zigzag", 64), 4, "patterns are not"),
-        (IDEAL, 5, "number of stages"),
+        (IDEAL, 5, "4 stages and the student 5"),
     ],
 )
 def test_a_teacher_that_does_not_fit_is_refused(model, digits, camera, stages, reason):
     recipe = replace(SMALL, architecture=replace(SMALL.architecture, stages=stages))
+    recipe = replace(recipe, distillation=Distillation())
     with pytest.raises(InputError, match=reason):
         spc.train(digits[:20], camera, preset=recipe, teacher=model, steps=1)
 
@@ -113,9 +115,7 @@ def test_a_teacher_that_does_not_fit_is_refused(model, digits, camera, stages, r
 def test_the_teacher_is_frozen_and_pulls_the_student(model, digits):
     before, gaps = {k: p.copy() for k, p in model.params.items()}, []
     for weight in (0, 10):
-        recipe = replace(
-            SMALL, warm_start=False, distillation=replace(SMALL.distillation, output=weight)
-        )
+        recipe = replace(SMALL, warm_start=False, distillation=Distillation(0, weight))
         student = spc.train(digits, model.camera, preset=recipe, teacher=model, steps=60)
         y = REAL.read(digits[:50])[:, None]
         gaps.append(np.linalg.norm(student.stages(y)[1].x - model.stages(y)[1].x))

@@ -25,6 +25,7 @@ def add_budget(parser: Parser, default: str) -> Any:
         help="use the printed losses, with this weight on the gradients",
     )
     group.add_argument("--lambda-out", type=float, help="likewise, with this weight on the outputs")
+    group.add_argument("--fresh", action="store_true", help="never start from a teacher's weights")
     return group
 
 
@@ -32,6 +33,7 @@ def changed_recipe(preset: Any, printed: Any, network: str, args: Args, **more: 
     from ..training import varied
 
     changes = {name: getattr(args, name) for name in ("stages", "batch", "rate", "schedule")}
+    changes["warm_start"] = preset.warm_start and not args.fresh
     weights = {"gradient": args.lambda_grad, "output": args.lambda_out}
     if args.lambda_grad is not None or args.lambda_out is not None:  # The printed losses are meant.
         preset = replace(preset, distillation=printed)

@@ -148,7 +148,7 @@ def _plot(rows: list[Row], found: list[dict[str, np.ndarray]], stem: Path) -> No
     if len(by_sigma) > 2 or len(rows) == len(by_sigma):
         figure = Figure((6, 4.2), layout="constrained")
         draw_curves(
-            figure.add_subplot(xlabel="sigma", ylabel="PSNR (dB)"), rows, "sigma", "psnr", label
+            figure.add_subplot(xlabel="sigma", ylabel="PSNR (dB)"), rows, "sigma", "psnr", label, {}
         )
     else:
         figure = gain_bars(rows, "gain in PSNR (dB)")

@@ -188,29 +188,19 @@ def _plot_errors(rows: list[Row], path: Path) -> None:
     x, other = "measurements", "noise_var"
     if len(grouped(rows, other)) > len(grouped(rows, x)):
         x, other = other, x
-    # ℓ1-AE's unrolled decoder shares the first decoder's panel.
-    panels = grouped(
-        [
-            r | {"panel": rows[0]["decoder"] if r["decoder"] == UNROLLED else r["decoder"]}
-            for r in rows
-        ],
-        other,
-        "panel",
-    )
-    figure = Figure((4.5 * min(len(panels), 3), 3.6 * -(-len(panels) // 3)), layout="constrained")
-    top = max(row["error"] for row in rows) or 1.0
+    panels = grouped([row for row in rows if row["decoder"] != UNROLLED], other, "decoder")
+    down, across = -(-len(panels) // 3), min(len(panels), 3)
+    figure = Figure((4.5 * across, 3.6 * down), layout="constrained")
+    least = 1e-7 * (max(row["error"] for row in rows) or 1.0)
+    colours: dict[str, str] = {}
     for i, ((value, decoder), own) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(-(-len(panels) // 3), min(len(panels), 3), i, yscale="log")
-        axes.set(xlabel=x, ylabel="squared error per entry", title=f"{decoder}, {other} {value:g}")
-        shown = [row | {"error": max(row["error"], 1e-7 * top)} for row in own]
-        draw_curves(
-            axes,
-            shown,
-            x,
-            "error",
-            lambda r: r["method"] + ", unrolled" * (r["decoder"] == UNROLLED),
-        )
-        axes.set_ylim(bottom=min(row["error"] for row in shown) / 1.5)
+        axes = figure.add_subplot(down, across, i, yscale="log", xlabel=x)
+        axes.set(ylabel="squared error per entry", title=f"{decoder}, {other} {value:g}")
+        shown = [row | {"error": max(row["error"], least)} for row in own]
+        draw_curves(axes, shown, x, "error", lambda row: row["method"], colours)
+        if min(row["error"] for row in own) < least:
+            axes.set_ylim(bottom=least / 1.5)
+            axes.text(min(row[x] for row in own), least, "exact", va="bottom")
     save_figure(figure, path)
 
 

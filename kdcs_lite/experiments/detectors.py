@@ -114,8 +114,11 @@ def _plot(rows: list[Row], stem: Path) -> None:
         return
     figure = Figure((0.5 + 3.2 * len(panels), 3.8), layout="constrained")
     grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    colours: dict[str, str] = {}
     grid[0].set(yscale="log", ylabel="bit error rate")
     for axes, ((sigma,), own) in zip(grid, panels.items(), strict=True):
         axes.set(title=f"sigma {sigma:g}", xlabel="DetNet's SNR (dB)")
-        draw_curves(axes, [row for row in own if row["ber"]], "detnet_snr_db", "ber", label)
+        draw_curves(
+            axes, [row for row in own if row["ber"]], "detnet_snr_db", "ber", label, colours
+        )
     save_figure(figure, f"{stem}.png")

@@ -68,16 +68,22 @@ def grouped(rows: Sequence[Row], *names: str) -> dict[tuple, list[Row]]:
 
 
 def draw_curves(
-    axes: Any, rows: Sequence[Row], x: str, y: str, named: Callable[[Row], str]
+    axes: Any,
+    rows: Sequence[Row],
+    x: str,
+    y: str,
+    named: Callable[[Row], str],
+    colours: dict[str, str],
 ) -> None:
-    """One curve of column y against column x for each name."""
+    """One curve of column y against column x for each name. Panels that share `colours` agree."""
     curves = grouped([row | {"label": named(row)} for row in rows], "label")
     drawn = []
-    for points in curves.values():
+    for (name,), points in curves.items():
         points.sort(key=lambda row: row[x])
         margins = [row.get(f"{y}_margin") or 0 for row in points]
-        coordinates = ([row[name] for row in points] for name in (x, y))
-        drawn.append(axes.errorbar(*coordinates, margins, fmt="o-", markersize=3, capsize=2))
+        coordinates = ([row[column] for row in points] for column in (x, y))
+        style = colours.setdefault(name, f"C{len(colours) % 10}") + "o-"
+        drawn.append(axes.errorbar(*coordinates, margins, fmt=style, markersize=3, capsize=2))
     for text in axes.legend(drawn, [name for (name,) in curves], fontsize=8).get_texts():
         text.set_parse_math(False)
     axes.grid(alpha=0.3)

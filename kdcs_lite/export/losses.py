@@ -21,12 +21,9 @@ def camera_loss(
 
 
 def detector_loss(model: mimo.Model, bits: int) -> str:
-    """The bit error rate before and after, on its training link at the middle of its SNRs.
-
-    Rayleigh channels stand in for measured ones, which a model does not keep.
-    """
+    """The bit error rate before and after, on its training link at the middle of its SNRs."""
     link, snr = (
-        mimo.Link(**model.link | {"measured": None}),
+        mimo.Link.described(model.link),
         float(np.mean(model.training.get("snr_db", 10))),
     )
     both = {"before": model, "after": rounded(model, bits)}

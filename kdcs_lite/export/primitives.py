@@ -97,7 +97,8 @@ def _conv_stack(
 ) -> Value:
     """Each layer trails the one before by a row, so it keeps only three rows of its output."""
     (_, height, width, _), depth = shape, len(params) // 2
-    out, signature, lines = p.new(shape), ["const real *h0"], []
+    out, signature = p.new(shape), ["const real *h0"]
+    lines: list[str] = []
     args: list[Value | None] = [p.reshape(x)]
     for l, (w, b) in enumerate(zip(params[:depth], params[depth:], strict=True), start=1):
         (weights, scales), (inputs, outputs), last = p.weights(w), w.shape[2:], l == depth

@@ -18,6 +18,8 @@ from .model import Model
 from .problem import Problem
 
 PRINTED = Distillation(1e-2, 1e-2)
+# DetNet's default: those losses, from the teacher's weights. Another network gives soft targets.
+GUIDED = replace(PRINTED, rate=0.5)
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Recipe:
 _PAPER = Recipe(DetNet(90), Schedule(9e-4, "staircase"), batch=5000, steps=1000)
 PRESETS = {
     "ep": Recipe(EP(10), Schedule(0.08, "cosine"), 500, 400, 1e-3, SOFT_TARGETS, warm_start=True),
-    "detnet": replace(_PAPER, distillation=SOFT_TARGETS, warm_start=True),
+    "detnet": replace(_PAPER, distillation=GUIDED, warm_start=True),
     "paper": _PAPER,
 }
 PIECE_ENTRIES = 1_100_000  # stages x entries x vectors that are differentiated at once
@@ -65,7 +67,13 @@ class Objective:
         if teacher is None:
             return
         teacher.check_fits(link.n, link.constellation)
-        self.recipe.distillation.check_depths(ours.stages, teacher.network.stages)
+        self.how.check_depths(ours.stages, teacher.network.stages)
+
+    @property
+    def how(self) -> Distillation:
+        chosen = self.recipe.distillation
+        unlike = self.teacher is not None and self.teacher.network != self.recipe.network
+        return SOFT_TARGETS if chosen == GUIDED and unlike else chosen
 
     @property
     def warm(self) -> bool:
@@ -80,7 +88,7 @@ class Objective:
         return training.Settings(
             steps,
             minutes,
-            recipe.schedule.scaled(recipe.distillation.rate if self.warm else 1),
+            recipe.schedule.scaled(self.how.rate if self.warm else 1),
             clip=recipe.clip,
             piece=max(PIECE_ENTRIES // each, 1),
             seed=seed,
@@ -94,7 +102,7 @@ class Objective:
             link.draw(count, rng),
             rng.uniform(min(self.snr_db), max(self.snr_db), count),
         )
-        how = self.recipe.distillation
+        how = self.how
         teacher_rng = copy.deepcopy(rng) if how.readings == "part" else rng
         problem, x = link.receive(H, digits, snr, rng), link.constellation.levels[digits]
         scale = np.full(count, self.recipe.network.loss_scale(problem, x))
@@ -107,7 +115,7 @@ class Objective:
 
     def loss(self, params: Params, batch: Batch, rng: np.random.Generator) -> Any:
         (digits, scale), constellation = batch[:2], self.link.constellation
-        network, how, teacher = self.recipe.network, self.recipe.distillation, self.teacher
+        network, how, teacher = self.recipe.network, self.how, self.teacher
         stages, log_p = network.run(params, Problem(*batch[2:6]), constellation)
         x = constellation.levels.astype(stages[0].x.dtype)[digits]
         if teacher is None or not how.runs_teacher:

@@ -117,6 +117,11 @@ class Link:
         """The settings, with the number of measured channels in place of them."""
         return vars(self) | {"measured": None if self.measured is None else len(self.measured)}
 
+    @classmethod
+    def described(cls, settings: dict[str, Any]) -> "Link":
+        """The inverse of `describe`, with Rayleigh channels in place of measured ones."""
+        return cls(**{name: value for name, value in settings.items() if name != "measured"})
+
     def __str__(self) -> str:
         kind = (
             "measured"

@@ -55,7 +55,7 @@ class Model:
         with open_archive(path, "detector") as archive:
             header, params = archive.header, archive.group("params")
             network, link = NETWORKS[header["network"]](header["stages"]), header["link"]
-            n = Link(**link | {"measured": None}).n
+            n = Link.described(link).n
             checks.finite_real(header["training"].get("snr_db", 0), "its training SNR")
             expected = network.initial_params(n, np.random.default_rng(0))
             if {k: p.shape for k, p in params.items()} != {k: p.shape for k, p in expected.items()}:

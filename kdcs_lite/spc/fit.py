@@ -47,7 +47,7 @@ def train(
     must be a calibrated or a simulated one, and makes its own readings. A simulated camera's fixed
     error stays hidden: it too is only estimated, from simulated pairs.
     `unlabelled` are readings by the teacher's camera of scenes that have no true image: the student
-    also learns to give the teacher's reconstructions of them.
+    also learns to give the teacher's reconstructions of them, and validates on those too.
     The budget is `minutes` or `steps`. An existing `checkpoint` is resumed.
     """
     recipe = checks.named(preset, PRESETS, "preset")

@@ -93,7 +93,7 @@ class Distillation:
         return lerp(x, teacher[-1].x.astype(x.dtype, copy=False), self.soft)
 
 
-# What a teacher does unless the paper's preset is chosen: the winner of the distillation study.
+# What a camera's teacher does by default: the winner of the distillation study.
 SOFT_TARGETS = Distillation(0.0, 0.0, readings="student", soft=1.0, rate=0.5)
 
 
