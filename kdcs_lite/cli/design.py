@@ -136,8 +136,11 @@ def fit(args: Args) -> None:
         )
     signals, (options, training) = _signals(args.signals, args), _options(args)
     prior = args.prior or design.Design.load(args.decoder_of).task.decoder
+    saved = any(out.lower().endswith(".npz") for out in args.out)
+    if args.method in ("uniform", "proportional") and not saved and prior not in UNTRAINED:
+        prior, training = "sparse", {}  # No decoder is run or saved, so none is trained.
     with resumable(args.out[0]) as checkpoint:
-        if args.prior in design.priors.GENERATIVE:
+        if prior in design.priors.GENERATIVE:
             training["checkpoint"] = checkpoint
         with naming(args.signals):
             options |= training | {"method": args.method, "show_progress": True}

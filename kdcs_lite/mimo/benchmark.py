@@ -18,7 +18,7 @@ def detnet_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
     Ninety layers, 30 symbols and 60 observations, in float32. A step includes drawing its batch.
     """
     link, rng = Link(30, 60, "bpsk", "detnet", real=True), np.random.default_rng(0)
-    recipe = replace(PRESETS["detnet"], batch=batch)
+    recipe = replace(PRESETS["paper"], batch=batch)
     params = recipe.network.initial_params(link.n, rng)
     model = Model(recipe.network, params, link.describe())
     alone, taught = (Objective(link, (7, 13), recipe, teacher) for teacher in (None, model))

@@ -143,6 +143,15 @@ class Scaled(Operator):
         return self.operator._adjoint(self.factor.conjugate() * y)
 
 
+def are_equal(A: Operator, B: Operator) -> bool:
+    """Whether they agree on a random vector, to single precision."""
+    if A.shape != B.shape:
+        return False
+    probe = np.random.default_rng(0).normal(size=A.shape[1])
+    ours, theirs = A.forward(probe), B.forward(probe)
+    return bool(np.linalg.norm(ours - theirs) <= 1e-5 * np.linalg.norm(ours))
+
+
 def adjoint_error(operator: Operator, rng: np.random.Generator) -> float:
     """|⟨A x, y⟩ − ⟨x, Aᴴ y⟩| / (‖A x‖ ‖y‖) for random complex x and y: near 1e-16 if right."""
     y, x = (rng.normal(size=size) + 1j * rng.normal(size=size) for size in operator.shape)

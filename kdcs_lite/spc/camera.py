@@ -21,6 +21,7 @@ from ..operators import (
     hadamard_rows,
     with_fixed_error,
 )
+from ..operators.base import are_equal
 from ..operators.storage import describe, rebuild
 
 
@@ -154,11 +155,7 @@ class Camera:
         return y.sum(axis=0) @ white / energy
 
     def has_patterns_of(self, other: "Camera") -> bool:
-        if self.size != other.size or self.patterns.shape != other.patterns.shape:
-            return False
-        probe = np.random.default_rng(0).normal(size=self.patterns.shape[1])
-        ours, theirs = self.patterns.forward(probe), other.patterns.forward(probe)
-        return bool(np.linalg.norm(ours - theirs) <= 1e-5 * np.linalg.norm(ours))
+        return self.size == other.size and are_equal(self.patterns, other.patterns)
 
     def describe(self, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
         """The camera's part of a file's header. Its arrays are added to `arrays`."""

@@ -12,6 +12,7 @@ from ..images import as_images, to_signals
 from ..kernels.threads import blas_threads
 from ..metrics import mean_psnr
 from ..nn import Params
+from ..operators.base import are_equal
 from .admm import initial_params
 from .calibration import LEAST_PAIRS, calibrate
 from .camera import Camera
@@ -76,7 +77,8 @@ def train(
     model = _untrained(recipe, known, examples, items, rng)
     if teacher is not None and recipe.warm_start and teacher.architecture == recipe.architecture:
         model = replace(model, params={name: teacher.params[name] for name in model.params})
-        settings = replace(settings, schedule=recipe.schedule.scaled(recipe.distillation.rate))
+        if are_equal(model.sensing.A, teacher.sensing.A):  # Another operator needs the full rate.
+            settings = replace(settings, schedule=recipe.schedule.scaled(recipe.distillation.rate))
     objective = Objective(model, recipe, examples, items, seed, teacher)
     settings = replace(settings, piece=objective.piece)
     if default_budget and recipe.epochs:
