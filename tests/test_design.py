@@ -163,9 +163,7 @@ def test_commands_go_from_signals_to_their_recovery(kdcs):
     for decoder in ("--design design.npz", "--prior sparse"):
         kdcs(f"design recover y.txt --matrix A.csv {decoder} --out found.npy")
         np.testing.assert_allclose(np.load("found.npy"), X[:1], atol=1e-9)
-    kdcs(
-        "design fit x.npy --measurements 5 --noise-var 1 --prior vae --method proportional --out p.csv"
-    )
+    kdcs(f"{fit} --prior vae --method proportional --out p.csv")
     np.testing.assert_allclose(files.read_array("p.csv").ravel(), 120 * X.var(0) / X.var(0).sum())
     assert "also an input" in kdcs(f"{fit} --out x.npy", 2)
     assert "v.npy: variances alone" in kdcs("design matrix v.npy --out A.npy", 2)
