@@ -65,6 +65,11 @@ def whole(value: int, least: int, name: str, most: float = math.inf) -> None:
         raise InputError(f"{name} must be at most {most}, not {value}")
 
 
+def flag(value: object, name: str) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be true or false, without quotes, not {value!r}")
+
+
 def one_of(value: object, choices: Collection[str], name: str) -> None:
     if value not in choices:
         raise InputError(f"unknown {name} {value!r}: choose from {', '.join(choices)}")

@@ -57,7 +57,8 @@ def test_the_paper_preset_with_a_teacher(lab):
     lab(f"{paper} --sigma 0.3 --drift --teacher teacher.npz --out student.npz")
     assert spc.Model.load("student.npz").training["distilled"]
     fast = f"spc train --images x.npy {CAMERA} --sigma 0.3 --teacher teacher.npz --steps 2"
-    lab(f"{fast} --unlabelled y_unseen.csv --out s.npz")
+    np.save("more.npy", spc.Model.load("teacher.npz").camera.read(np.load("unseen.npy")))
+    lab(f"{fast} --unlabelled more.npy --out s.npz")
     assert spc.Model.load("s.npz").training["unlabelled"] == len(np.load("unseen.npy"))
     assert "teacher.npz: the teacher has 2 stages" in lab(f"{fast} --lambda-out 1 --out s.npz", 2)
 

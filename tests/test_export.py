@@ -85,7 +85,7 @@ def test_fewer_bits_and_compact_sensing_save_memory(tmp_path, rng, digits):
     real, sizes = spc.Camera.hadamard(16, count=64).simulated(0.5), {}
     for compact, bits in ((False, 32), (True, 16), (True, 8)):
         model = disturbed(
-            spc.train(digits, real, preset=small("fast", compact=compact), steps=1), rng
+            spc.train(digits[:100], real, preset=small("fast", compact=compact), steps=1), rng
         )
         y = real.read(digits[:3])
         sizes[bits] = check_camera(model, y, tmp_path, bits).constant_bytes

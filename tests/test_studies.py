@@ -87,6 +87,8 @@ def test_a_users_grid_runs_and_reruns_only_what_changed(kdcs, digits):
     [
         ("width", "widht", "unknown setting 'widht'"),
         ("steps = 3", "", "steps"),
+        ("size = 8", 'size = 8\ndrift = "false"', "without quotes"),
+        ("size = 8", 'size = 8\ncalibrated = "no"', "without quotes"),
         ("steps = 3", 'steps = "many"', "steps must be a whole number"),
         ("sigmas = [0.3]", "sigmas = 0.3", "wrong type"),
         ("sigmas = [0.3]", "sigmas = []", "no student"),

@@ -101,6 +101,7 @@ def camera_study(
         Job(save_arrays, test=np.asarray(test)),
     )
     as_images(np.asarray(test), size)
+    checks.flag(drift, "drift")
 
     def build(
         sigma: float, seed: int, own: dict[str, Any], teacher: Job | None, error_seed: int

@@ -41,6 +41,8 @@ class Sources:
         Without a folder, MNIST is the sample in the package, unless `download`. Files are split in
         order, 70%, 10% and 20%, so that pictures sorted by person leave nobody on both sides.
         """
+        checks.flag(colour, "colour")
+        checks.flag(download, "download")
         counts = (train, validation, test)
         for count in counts:
             checks.whole(1 if count is None else count, 1, "a number of signals")

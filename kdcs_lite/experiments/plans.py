@@ -40,7 +40,7 @@ def read_plan(path: PathLike) -> dict[str, dict[str, Any]]:
 def make_study(name: str, settings: Mapping[str, Any], sources: Sources) -> Study:
     """`kind` picks the function that takes the other settings. `data` goes to `Sources.load`."""
     options = dict(settings)
-    kind = options.pop("kind", None)
+    kind = str(options.pop("kind", None)).lower()
     try:
         with naming(f"[{name}]"):
             checks.one_of(kind, ("camera", "mimo", "design"), "kind")

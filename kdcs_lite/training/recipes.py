@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
+from .. import checks
 from ..errors import InputError
 
 T = TypeVar("T")
@@ -14,6 +15,9 @@ def changed(settings: T, **changes: Any) -> T:
     known = [field.name for field in fields(settings)]  # type: ignore[arg-type]
     for name in changes.keys() - known:
         raise InputError(f"unknown setting {name!r}: choose from {', '.join(known)}")
+    for name, value in changes.items():
+        if value is not None and isinstance(getattr(settings, name), bool):
+            checks.flag(value, name)
     return replace(settings, **{k: v for k, v in changes.items() if v is not None})  # type: ignore[type-var]
 
 
