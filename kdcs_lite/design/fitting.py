@@ -9,7 +9,7 @@ from .. import checks
 from ..errors import InputError
 from .allocation import Allocation, iterative, proportional, to_budget, uniform
 from .model import Design
-from .priors import effort, make_decoder
+from .priors import GENERATIVE, effort, make_decoder
 from .search import FLOOR, best_allocation
 from .signals import as_signals, split
 from .sparse import L1
@@ -49,7 +49,7 @@ def fit(
     shape, n = signals.shape[1:], signals[0].size
     Task(L1(), measurements, noise_var), to_budget(np.ones(1), power, floor)  # Refuse these early.
     checks.fits_memory(8 * measurements * n, "the matrix", "use fewer measurements")
-    if training and prior not in ("vae", "conv-vae"):
+    if training and prior not in GENERATIVE:
         raise InputError(
             f"only a generative prior that is trained here takes {', '.join(training)}"
         )

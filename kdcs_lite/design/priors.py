@@ -27,6 +27,10 @@ FITTED: dict[str, Callable[[ArrayLike], Decoder]] = {
 }
 GENERATIVE = ("vae", "conv-vae")
 PRIORS = (*UNTRAINED, *FITTED, *GENERATIVE)
+# How many signals a decoder can afford: the iterative B, which is the paper's for its three
+# decoders, and the default method's trials.
+EFFORTS = dict.fromkeys((*UNTRAINED, "gaussian"), (300, 4000))
+EFFORTS |= {"bayes-sparse": (100, 500), "vae": (20, 400), "conv-vae": (1, 32)}
 
 
 def make_decoder(prior: str, signals: ArrayLike | None = None, **training: Any) -> Decoder:
@@ -44,12 +48,7 @@ def make_decoder(prior: str, signals: ArrayLike | None = None, **training: Any) 
 
 
 def effort(decoder: Decoder) -> tuple[int, int]:
-    """How many signals it can afford to decode: the iterative B, and the default method's trials.
-
-    B is the paper's for its three decoders.
-    """
-    if isinstance(decoder, L1 | Gaussian):
-        return 300, 4000
+    """Its entry in EFFORTS. A user's own decoder is taken to be as slow as the Bayesian one."""
     if isinstance(decoder, LatentSearch):
-        return (1, 32) if isinstance(decoder.prior.network, ConvNet) else (20, 400)
-    return 100, 500
+        return EFFORTS["conv-vae" if isinstance(decoder.prior.network, ConvNet) else "vae"]
+    return EFFORTS["gaussian" if isinstance(decoder, L1 | Gaussian) else "bayes-sparse"]

@@ -114,8 +114,9 @@ def camera_study(
         recipe = varied(preset, "architecture", own)
         rig = Rig(sigma, drift and sigma > 0, 0 if drift or not sigma else error_seed, size, count)
         checks.at_least(sigma, 0, "sigma")
-        options |= {"teacher": teacher} if teacher else {}
-        return Job(train_camera, data=data, rig=rig, recipe=recipe, seed=seed, **options)
+        return Job(
+            train_camera, data=data, rig=rig, recipe=recipe, seed=seed, teacher=teacher, **options
+        )
 
     grid = list(cells(build, sigmas, students, repetitions, shared))
     scores = [

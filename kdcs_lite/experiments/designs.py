@@ -45,7 +45,8 @@ def allocate(out: Path, data: Path, decoder: Path, search: dict[str, Any], **opt
 def learn_matrix(
     out: Path, data: Path, measurements: int, noise_var: float, **options: Any
 ) -> None:
-    train, held = (load_arrays(data)[name] for name in ("train", "validation"))
+    arrays = load_arrays(data)
+    train, held = arrays["train"], arrays["validation"]
     learned = design.train_l1_autoencoder(
         train, held, measurements, noise_var, checkpoint=checkpoint_for(out), **options
     )

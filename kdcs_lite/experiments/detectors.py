@@ -61,13 +61,7 @@ def detector_study(
             checks.named(own.pop("preset", "detnet"), mimo.PRESETS, "preset"), "network", own
         )
         link = mimo.Link(tx, rx, "bpsk", "detnet", real=True, sigma=sigma)
-        return Job(
-            train_detector,
-            link=link,
-            recipe=recipe,
-            seed=seed,
-            **{"teacher": teacher} if teacher else {},
-        )
+        return Job(train_detector, link=link, recipe=recipe, seed=seed, teacher=teacher)
 
     def scoring(link: mimo.Link, model: Job | str) -> Job:
         return Job(score_detector, link=link, model=model, snrs=snrs, vectors=vectors)

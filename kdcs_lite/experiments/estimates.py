@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..design.priors import GENERATIVE
+from ..design.priors import EFFORTS, GENERATIVE
 from ..nn import dense, frozen
 from ..timing import best_seconds
 from .jobs import Job
@@ -69,10 +69,7 @@ def _decoding(job: Job, measurements: int) -> float:
 
 
 def _allocate(job: Job) -> float:
-    slow = job.needs["decoder"].settings["prior"]
-    batch, trials = {"vae": (20, 400), "conv-vae": (1, 32), "bayes-sparse": (100, 500)}.get(
-        slow, (300, 4000)
-    )
+    batch, trials = EFFORTS[job.needs["decoder"].settings["prior"]]
     searched = 20 * batch + 11 * (job.settings["trials"] or trials)
     signals = {"iterative": 20 * batch, "auto": searched}.get(job.settings["method"], 0)
     return signals * _decoding(job, job.settings["measurements"]) + 3 * START * (

@@ -87,8 +87,10 @@ class Distillation:
     def target(self, x: np.ndarray, student: Sequence[Stage], teacher: Sequence[Stage]) -> Any:
         """What the task loss aims at. From the student's own readings y, a good teacher gives
         nearly E[x | y]: x without the part that no network could know."""
+        if not self.soft:
+            return x
         ours, theirs = (squared_error(constant(stages[-1].x), x) for stages in (student, teacher))
-        if not (self.soft and theirs < ours):
+        if not theirs < ours:
             return x
         return lerp(x, teacher[-1].x.astype(x.dtype, copy=False), self.soft)
 
