@@ -1,7 +1,9 @@
 """Every command and snippet in the guides runs, and every notebook."""
 
 import json
+import pkgutil
 import re
+import runpy
 from pathlib import Path
 
 import matplotlib
@@ -36,3 +38,28 @@ def test_notebook_runs(notebook, capsys):
     printed = capsys.readouterr().out
     assert printed
     assert "nan" not in printed
+
+
+def test_the_reference_pages_are_current():
+    for page, text in runpy.run_path(DOCS.parent / "scripts" / "reference.py")["PAGES"].items():
+        assert (DOCS / page).read_text("utf-8") == text(), "run scripts/reference.py"
+
+
+def test_each_equations_code_and_test_exist():
+    names = re.findall(r"`(\w+(?:\.|::)[\w.]+)`", (DOCS / "equations.md").read_text("utf-8"))
+    assert len(names) > 80
+    for name in names:
+        module, _, test = name.partition("::")
+        if test:
+            assert f"def test_{test}(" in Path(__file__).with_stem(module).read_text("utf-8")
+        else:
+            assert callable(pkgutil.resolve_name(f"kdcs_lite.{name}"))
+
+
+def test_links_lead_somewhere():
+    for page in [*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")]:
+        for file, part in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), page
+            if part:
+                assert f"# {part.replace('-', ' ')}\n" in target.read_text("utf-8").lower(), page

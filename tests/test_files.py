@@ -189,3 +189,13 @@ def test_mnist_is_downloaded_once_and_checked(tmp_path, monkeypatch):
         assert np.array_equal(datasets.load_mnist("test", url=url), images)
     assert np.array_equal(datasets.load_mnist("test", url=url), images)  # The server is gone.
     assert np.array_equal(datasets.load_mnist("test", folder=tmp_path), images)
+
+
+@given(st.integers(0, 999), st.sampled_from([",", ", ", "\t", " ", " | "]), st.sampled_from("fe"))
+def test_plain_text_reads_the_same_with_a_column_of_labels(tmp_path_factory, seed, gap, style):
+    rng, folder = np.random.default_rng(seed), tmp_path_factory.getbasetemp()
+    table = rng.normal(size=rng.integers(2, 6, 2)) * 10.0 ** rng.integers(-2, 5)
+    cells = [[f"{value:.3{style}}" for value in row] for row in table]
+    for label in ([], ["ok"]):
+        text = "\n".join(gap.join(row + label) for row in cells)
+        assert read_text(folder, text) == [[*map(float, row)] for row in cells]

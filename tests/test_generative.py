@@ -10,6 +10,7 @@ from scipy import special
 
 from kdcs_lite import design, files, nn, set_threads
 from kdcs_lite.design.autoencoders import ConvNet, DenseNet
+from kdcs_lite.design.l1_autoencoder import unrolled
 from kdcs_lite.design.vae import negative_bound
 
 
@@ -103,3 +104,13 @@ def test_a_convolutional_prior_from_a_folder_of_colour_pictures(kdcs, digits):
     A = made.matrix()
     error = np.mean((made.recover(A, x.reshape(10, -1) @ A.T) - x) ** 2)
     assert error < 0.6 * pictures.var(axis=0).mean()
+
+
+def test_l1_autoencoders_decoder_as_published(rng):
+    A, x_0 = rng.standard_normal((4, 9), "f4") / 3, rng.random((5, 9), "f4")
+    params, x = {"A": A, "log_beta": np.log(np.float32(0.3))}, x_0 @ A.T @ A
+    for t in range(10):
+        params |= {f"{t}.scale": np.float32(0.9), f"{t}.shift": np.float32(t / 50)}
+        x = 0.9 * (x - 0.3 / (t + 1) * np.sign(x) @ (np.eye(9) - A.T @ A)) + t / 50
+    estimate = unrolled(params, x_0 @ A.T, lambda _, x, scale, shift: scale * x + shift)
+    np.testing.assert_allclose(estimate, np.maximum(x, 0), atol=1e-5)

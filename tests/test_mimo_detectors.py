@@ -226,3 +226,14 @@ def test_the_detect_command(kdcs, rng):
         assert np.array_equal(result["symbols"], x * (np.arange(6) != 4)[:, None])
         assert result["llr"].shape == result["bits"].shape == (6, 2, 2)
         assert not result["llr"][4].any()
+
+
+def test_detnets_loss_as_published(rng):
+    link, network = Link(3, 6, "bpsk", "detnet", real=True), mimo.DetNet(4)
+    H, digits = link.draw(5, rng)
+    problem, x = link.receive(H, digits, 5, rng), link.constellation.levels[digits]
+    stages = [training.Stage(rng.normal(size=x.shape), None) for _ in range(4)]
+    x_LS = (np.linalg.pinv(H) @ problem.y[..., None])[..., 0]
+    errors = [np.log(l) * np.sum((x - stage.x) ** 2) for l, stage in enumerate(stages, 1)]
+    loss = network.loss(stages, None, digits, x, network.loss_scale(problem, x))
+    assert loss == pytest.approx(sum(errors) / np.sum((x - x_LS) ** 2), rel=5e-3)

@@ -7,6 +7,7 @@ import pytest
 from kdcs_lite import InputError, mimo
 from kdcs_lite.mimo import Constellation, Link
 from kdcs_lite.mimo.error_rates import BOUND, burst_interval
+from kdcs_lite.mimo.problem import real_form
 
 AWGN = np.ones((1, 1, 1), np.float32)
 
@@ -128,3 +129,23 @@ def test_an_interrupted_curve_resumes_to_the_same_numbers(tmp_path):
         curve(checkpoint=tmp_path / "c.npz")
     assert (tmp_path / "c.npz").exists()
     assert curve(checkpoint=tmp_path / "c.npz") == curve()
+
+
+def test_the_real_form_is_the_complex_system(rng):
+    link = Link(3, 5, "16qam", "receive")
+    (H, digits), constellation = link.draw(4, rng), link.constellation
+    y = (H @ constellation.symbols(digits)[..., None])[..., 0]
+    problem = real_form(H, y, np.full(4, 0.2), np.full(4, 0.1), constellation)
+    np.testing.assert_allclose(
+        np.vecdot(problem.A, constellation.levels[digits][:, None]), problem.y
+    )
+    np.testing.assert_allclose(problem[2:], [[0.1] * 4, [0.05] * 4])
+
+
+def test_path_loss_changes_no_error_rate(rng):
+    H = mimo.rayleigh(50, 4, 2, rng)
+    near, far = (Link(2, 4, "qpsk", "receive", measured=loss * H) for loss in (1, 1e-3))
+    rates = [mimo.error_rates(link, {"zf": "zf"}, [6])[0].ber for link in (near, far)]
+    assert 0.005 < rates[0] == pytest.approx(rates[1], rel=0.01)
+    own = Link(2, 4, "qpsk", "detnet").noise_variance
+    np.testing.assert_allclose(own(1e-3 * H, 10), 1e-6 * own(H, 10), rtol=1e-5)

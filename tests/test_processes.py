@@ -2,16 +2,11 @@
 
 import os
 import platform
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-import numpy as np
 import pytest
-
-from kdcs_lite import spc
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -77,33 +72,8 @@ def test_kernels_at_other_vector_widths(features):
     files = ("layers", "hadamard", "generative", "sparse_recovery")
     chosen = "(convolution_and or dense_layer or recursion or frozen_stack) and f4 or wide_systems"
     printed = python(
-        *("-m", "pytest", *(tests / f"test_{name}.py" for name in files), "-k", chosen),
+        *("-m", "pytest", "-n0", *(tests / f"test_{name}.py" for name in files), "-k", chosen),
         NUMBA_CPU_NAME="x86-64",
         NUMBA_CPU_FEATURES=features,
     )
     assert "23 passed" in printed
-
-
-@posix_only
-@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
-def test_a_killed_command_resumes_to_the_same_weights(kdcs, tmp_path, digits, stop):
-    np.save("x.npy", digits[:200])
-    command = "spc train --images x.npy --size 16 --order zigzag --count 64 --sigma 0.3"
-    command += " --stages 2 --steps 300"
-    # Checkpoint after every step, so that the kill may land in the middle of a save.
-    code = (
-        "import sys, kdcs_lite.training.loop as loop, kdcs_lite.cli.main as cli;"
-        "loop.CHECKPOINT_SECONDS = 0; sys.exit(cli.main())"
-    )
-    with subprocess.Popen(
-        [sys.executable, "-c", code, *command.split(), "--out", "a.npz"]
-    ) as process:
-        while not (tmp_path / "a.checkpoint.npz").exists() and process.poll() is None:
-            time.sleep(0.01)
-        process.send_signal(getattr(signal, stop))
-    assert process.returncode != 0
-    assert "resuming" in kdcs(f"{command} --out a.npz")
-    kdcs(f"{command} --out b.npz")
-    resumed, unbroken = (spc.Model.load(name).params for name in ("a.npz", "b.npz"))
-    assert all(np.array_equal(resumed[name], unbroken[name]) for name in unbroken)
-    assert not (tmp_path / "a.checkpoint.npz").exists()

@@ -107,3 +107,21 @@ def test_non_finite_values_raise():
         solvers.regularised(GAUSSIAN, np.where(np.arange(14) == 3, np.nan, 1), SIZE)
     with pytest.raises(DivergenceError, match="conjugate gradients"):
         solvers.conjugate_gradients(lambda x: x * np.nan, np.ones(3))
+
+
+def test_acquisitions_with_their_own_dropouts_equal_one_at_a_time(rng):
+    camera = spc.Camera.hadamard(4, count=9)
+    y, valid = rng.normal(size=(6, 9)), np.arange(9) != np.array([[3], [5], [3], [9], [5], [1]])
+    for method in ("linear", "blend"):
+        alone = [spc.reconstruct(y[i], camera, method, valid=valid[i])[0] for i in range(6)]
+        np.testing.assert_allclose(
+            spc.reconstruct(y, camera, method, valid=valid), alone, atol=1e-9
+        )
+
+
+def test_a_batch_of_several_pieces_equals_its_parts(rng):
+    A, y = spc.Camera.hadamard(64, count=500).patterns, rng.normal(size=(40, 500))
+    whole, last = (
+        solvers.regularised(A, part, 64, "tv", 9, iterations=9).x for part in (y, y[-3:])
+    )
+    np.testing.assert_array_equal(whole[-3:], last)

@@ -8,8 +8,8 @@ from .common import Args, add_command
 
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "bench", bench)
-    parser.add_argument("network", choices=("admm", "detnet"))
-    parser.add_argument("--batch", type=int, default=32)
+    parser.add_argument("network", choices=("admm", "detnet"), help="the camera's or MIMO's")
+    parser.add_argument("--batch", type=int, default=32, help="default: 32")
     parser.add_argument(
         "--seconds", type=float, default=3.0, help="spent on each of the three timings"
     )

@@ -32,6 +32,12 @@ def size(text: str) -> tuple[int, int]:
     return int(height), int(width or height)
 
 
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"it must be a whole number of at least 1, not {text}")
+    return int(text)
+
+
 def numbers(text: str) -> list[float]:
     """One number, or several with commas between."""
     return [float(part) for part in text.split(",")]
@@ -40,6 +46,7 @@ def numbers(text: str) -> list[float]:
 def check_output(out: Any, suffixes: Collection[str], inputs: Iterable[Any]) -> None:
     """Before any work, refuse an output of the wrong kind, unwritable, or one of the inputs."""
     from ..files import source_file
+    from ..files.pictures import READABLE
 
     path = Path(out)
     if suffixes and path.suffix.lower() not in suffixes:
@@ -47,7 +54,8 @@ def check_output(out: Any, suffixes: Collection[str], inputs: Iterable[Any]) -> 
     if suffixes and path.is_dir():
         raise InputError(f"{out}: it is a folder")
     for source in (source_file(given) for given in inputs if given):
-        if path.exists() and source.exists() and path.samefile(source):
+        among = path.suffix.lower() in READABLE and source.resolve() in path.resolve().parents
+        if path.exists() and source.exists() and (among or path.samefile(source)):
             raise InputError(f"{out}: it is also an input, and would be overwritten")
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):

@@ -8,7 +8,9 @@ from .common import Args, add_command, check_output, note
 
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "demo", demo)
-    parser.add_argument("--out", type=Path, default=Path("kdcs-demo"), metavar="DIR")
+    parser.add_argument(
+        "--out", type=Path, default=Path("kdcs-demo"), metavar="DIR", help="default: kdcs-demo"
+    )
     parser.add_argument("--seconds", type=float, default=10.0, help="of training for each network")
 
 

@@ -21,12 +21,12 @@ def add_commands(groups: Any) -> None:
 
     parser = add_command(commands, "fit", fit)
     add = parser.add_argument
-    add("--measurements", required=True, type=int, metavar="L")
+    add("--measurements", required=True, type=int, metavar="L", help="rows of the matrix")
     add("--noise-var", required=True, type=float, metavar="V", help="of each measurement")
     which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument("--prior", type=str.lower, choices=PRIORS, help="chooses the decoder")
     which.add_argument("--decoder-of", metavar="DESIGN", help="or reuse this design's decoder")
-    add("--method", type=str.lower, choices=METHODS, default="auto")
+    add("--method", type=str.lower, choices=METHODS, default="auto", help="default: auto")
     add(
         "--out",
         required=True,
@@ -39,7 +39,7 @@ def add_commands(groups: Any) -> None:
     add = parser.add_argument
     add("design", metavar="DESIGN", help="a design, or a file of variances")
     add("--measurements", type=int, metavar="L", help="default: the design's")
-    add("--seed", type=int, default=0)
+    add("--seed", type=int, default=0, help="of the draws")
     add("--out", required=True, help="a .npy, .mat or .csv file")
 
     parser = add_command(commands, "recover", recover)
@@ -56,8 +56,12 @@ def add_commands(groups: Any) -> None:
 
     parser = add_command(commands, "compare", compare)
     add = parser.add_argument
-    add("--measurements", required=True, nargs="+", type=int, metavar="L")
-    add("--noise-var", required=True, nargs="+", type=float, metavar="V")
+    add(
+        "--measurements", required=True, nargs="+", type=int, metavar="L", help="rows of the matrix"
+    )
+    add(
+        "--noise-var", required=True, nargs="+", type=float, metavar="V", help="of each measurement"
+    )
     add(
         "--prior",
         required=True,
@@ -72,6 +76,7 @@ def add_commands(groups: Any) -> None:
         type=str.lower,
         choices=(*METHODS, "l1-ae"),
         default=[*METHODS[1:], "auto"],
+        help="default: all but l1-ae",
     )
     add("--test", metavar="FILE", help="default: a fifth of the signals, held out")
     add("--matrices", type=int, default=20, help="to draw for each point (default 20)")
@@ -95,7 +100,7 @@ def _add_signals(parser: Parser) -> None:
     add("--power", type=float, default=1.0, metavar="P", help="the mean variance (default 1)")
     add("--floor", type=float, help="the least variance, over P (default 0.02 for auto, else 0)")
     add("--trials", type=int, help="signals that auto decodes with each finalist")
-    add("--seed", type=int, default=0)
+    add("--seed", type=int, default=0, help="of the draws")
     add = parser.add_argument_group("training a generative prior").add_argument
     add("--steps", type=int, help="default: 200 passes, from 500 to 5,000 steps")
     add("--latent", type=int, help="default: 20 for vae, 128 for conv-vae")

@@ -11,16 +11,16 @@ def add_commands(commands: Any) -> None:
     parser = add_command(commands, "export", export)
     add = parser.add_argument
     add("model", metavar="MODEL", help="a camera model or a trained detector")
-    add("--to", type=str.lower, choices=("c",), default="c")
-    add("--out", required=True, type=Path, metavar="DIR")
+    add("--to", type=str.lower, choices=("c",), default="c", help="the language")
+    add("--out", required=True, type=Path, metavar="DIR", help="gets four files")
     add("--bits", type=int, choices=(8, 16, 32), default=32, help="of the weights (default 32)")
     add("--name", default="kdcs", help="begins every public C name (default kdcs)")
     add = parser.add_argument_group("a camera's test of fewer bits").add_argument
     add("--images", metavar="FILE", help="true scenes, to measure the loss on")
     add("--readings", metavar="FILE", help="their readings (default: simulated)")
     add = parser.add_argument_group("a detector's antennas (default: as trained)").add_argument
-    add("--rx", type=int)
-    add("--tx", type=int)
+    add("--rx", type=int, help="receive antennas")
+    add("--tx", type=int, help="transmit antennas")
 
 
 def export(args: Args) -> None:

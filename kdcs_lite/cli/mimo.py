@@ -21,7 +21,7 @@ def add_commands(groups: Any) -> None:
     add = parser.add_argument
     add("--channels", required=True, metavar="FILE", help="(count, rx, tx), or one (rx, tx)")
     add("--received", required=True, metavar="FILE", help="(count, rx)")
-    add("--modulation", required=True, type=str.lower, choices=MODULATIONS)
+    add("--modulation", required=True, type=str.lower, choices=MODULATIONS, help="with Gray labels")
     add(
         "--noise-var",
         required=True,
@@ -30,7 +30,13 @@ def add_commands(groups: Any) -> None:
     )
     add("--channel-error-var", default="0", metavar="E", help="likewise, for the channel's entries")
     which = parser.add_mutually_exclusive_group()
-    which.add_argument("--detector", type=str.lower, choices=DETECTORS, default="auto")
+    which.add_argument(
+        "--detector",
+        type=str.lower,
+        choices=DETECTORS,
+        default="auto",
+        help="default: auto, the best for the size",
+    )
     which.add_argument("--model", metavar="FILE", help="a trained detector")
     add("--skip-non-finite", action="store_true", help="leave such vectors undetected")
     add("--out", required=True, help="a .npz of symbols, bits, llr and detected")
@@ -51,8 +57,15 @@ def add_commands(groups: Any) -> None:
 
     parser = add_command(commands, "ber", ber)
     add = parser.add_argument
-    add("--snr", required=True, nargs="+", type=float, metavar="DB")
-    add("--detectors", nargs="*", type=str.lower, choices=DETECTORS, default=["auto"])
+    add("--snr", required=True, nargs="+", type=float, metavar="DB", help="one for each point")
+    add(
+        "--detectors",
+        nargs="*",
+        type=str.lower,
+        choices=DETECTORS,
+        default=["auto"],
+        help="default: auto",
+    )
     add("--models", nargs="+", default=[], metavar="FILE", help="trained detectors")
     add("--errors", type=int, default=200, help="vectors in error that end a point (default 200)")
     add("--max-vectors", type=int, default=100_000, help="or this many in all (default 100,000)")
@@ -64,7 +77,7 @@ def _add_link(parser: Parser) -> None:
     add = parser.add_argument_group("the link").add_argument
     add("--tx", type=int, help="transmit antennas")
     add("--rx", type=int, help="receive antennas")
-    add("--modulation", required=True, type=str.lower, choices=MODULATIONS)
+    add("--modulation", required=True, type=str.lower, choices=MODULATIONS, help="with Gray labels")
     add("--convention", required=True, choices=("receive", "ebn0", "detnet"), help="of the SNR")
     add("--real", action="store_true", help="real channels and noise, for BPSK")
     add("--correlation", type=float, default=0.0, help="of neighbouring antennas")
@@ -72,7 +85,7 @@ def _add_link(parser: Parser) -> None:
     add("--skip-non-finite", action="store_true", help="leave such channels out")
     add("--sigma", type=float, default=0.0, help="channel error, as drift")
     add("--pilots", type=int, help="channel error, from an estimate with this many pilots")
-    add("--seed", type=int, default=0)
+    add("--seed", type=int, default=0, help="of the draws")
 
 
 def _link(args: Args) -> "Link":
@@ -108,11 +121,8 @@ def detect(args: Args) -> None:
 
     variances = (args.noise_var, args.channel_error_var)
     check_output(args.out, (".npz",), (args.channels, args.received, args.model, *variances))
-    H, y, V, E = (
-        read_array(args.channels),
-        read_array(args.received),
-        *map(number_or_file, variances),
-    )
+    H, y = read_array(args.channels), read_array(args.received)
+    V, E = map(number_or_file, variances)
     detector = mimo.Model.load(args.model) if args.model else args.detector
     with naming(", ".join(filter(None, (args.channels, args.received, args.model)))):
         result = mimo.detect(H, y, args.modulation, V, E, detector, args.skip_non_finite)

@@ -26,7 +26,13 @@ def add_commands(commands: Any) -> None:
         help="its IDX files; default: the sample, or at paper scale a download",
     )
     add("--faces", metavar="PATH", help="a folder of pictures, or an array of them")
-    add("--out", type=Path, default=Path("kdcs-results"), metavar="DIR")
+    add(
+        "--out",
+        type=Path,
+        default=Path("kdcs-results"),
+        metavar="DIR",
+        help="default: kdcs-results",
+    )
     add("--estimate", action="store_true", help="only list the studies, with their time")
     add("--show", action="store_true", help="only print the TOML, to start your own from")
     add_workers(parser, "one for each thread")
@@ -94,8 +100,8 @@ def _studies(plan: dict[str, dict[str, Any]], path: Path, args: Args) -> dict[st
 
 
 def _inputs(plan: dict[str, dict[str, Any]], path: Path, args: Args) -> list[Any]:
-    data = [settings.get("data", "") for settings in plan.values()]
-    names = [entry["name"] if isinstance(entry, dict) else entry for entry in data]
+    data = [settings["data"] for settings in plan.values() if "data" in settings]
+    names = [entry.get("name") if isinstance(entry, dict) else entry for entry in data]
     return [path, args.faces, *(path.parent / str(name) for name in names)]
 
 

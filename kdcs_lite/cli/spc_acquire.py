@@ -12,7 +12,12 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--out", required=True, help="a .npy file, or a new folder for 1-bit pictures"
     )
-    parser.add_argument("--kind", choices=("pairs", "01", "signed"), default="pairs")
+    parser.add_argument(
+        "--kind",
+        choices=("pairs", "01", "signed"),
+        default="pairs",
+        help="+ then - (default), on/off masks, or +1/-1",
+    )
     parser.add_argument("--device", type=size, metavar="HxW", help="enlarge to this many mirrors")
     parser.add_argument(
         "--format", choices=("png", "bmp", "tif"), default="png", help="of pictures"

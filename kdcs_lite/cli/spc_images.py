@@ -54,8 +54,8 @@ def _add_reconstruction(parser: Parser) -> None:
     options.add_layout(parser)
 
 
-def _images(args: Args) -> tuple["np.ndarray", bool]:
-    """The reconstruction, and whether white is 1 in it."""
+def _images(args: Args, first: int | None = None) -> tuple["np.ndarray", bool]:
+    """The `first` acquisitions' images, and whether white is 1 in them."""
     from .. import spc
 
     if args.model and (args.method or args.weight or args.noise):
@@ -64,19 +64,21 @@ def _images(args: Args) -> tuple["np.ndarray", bool]:
     camera = options.camera_from(args, model.camera if model else None)
     channels, m = model.channels if model else len(camera.gain), camera.patterns.shape[0]
     readings, gain = options.readings_from(args.readings, args, camera, channels), args.gain
+    values, valid, noise = readings.values[:first], readings.valid[:first], args.noise
+    if noise is None and readings.noise is not None:
+        noise = readings.noise[:first]
     if args.white:
         white = options.readings_from(args.white, args, camera, channels)
         with naming(args.white):
             gain = camera.gain_from_white(white.values, white.valid)
     with naming(args.readings):
         if model is None:
-            method, valid = args.method or "blend", readings.valid
             images = spc.reconstruct(
-                readings.values,
+                values,
                 camera,
-                method,
+                args.method or "blend",
                 weight=args.weight,
-                noise=readings.noise if args.noise is None else args.noise,
+                noise=noise,
                 gain=gain,
                 valid=valid,
                 show_progress=True,
@@ -87,7 +89,7 @@ def _images(args: Args) -> tuple["np.ndarray", bool]:
                 f"it has readings for {readings.taken} patterns, and {args.model} takes {m}: "
                 "if the acquisition stopped early, pass --partial"
             )
-        return model.reconstruct(readings.values, gain=gain, valid=readings.valid), True
+        return model.reconstruct(values, gain=gain, valid=valid), True
 
 
 def reconstruct(args: Args) -> None:
@@ -109,12 +111,13 @@ def evaluate(args: Args) -> None:
     from ..files import read_images
     from ..spc import score
 
-    estimates = (
-        read_images(args.estimates, colour=args.colour) if args.estimates else _images(args)[0]
-    )
+    if args.estimates:
+        estimates = read_images(args.estimates, colour=args.colour)[: args.first]
+    else:
+        estimates = _images(args, args.first)[0]
     truth = options.images_from(args, estimates.shape[1:3])
     with naming(args.images):
-        result = score(truth, estimates[: args.first])
+        result = score(truth, estimates)
     print(
         json.dumps({**asdict(result), "images": len(truth)})
         if args.json

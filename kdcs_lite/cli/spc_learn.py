@@ -33,7 +33,7 @@ def add_commands(commands: Any) -> None:
     source.add_argument("--readings", metavar="FILE", help="one acquisition for each image")
     source.add_argument("--calibration", metavar="FILE", help="from `kdcs spc calibrate`")
     options.add_simulation(parser, source)
-    add("--preset", choices=("fast", "paper"), default="fast")
+    add("--preset", choices=("fast", "paper"), default="fast", help="default: fast")
     add("--teacher", metavar="MODEL", help="distil from this model")
     add("--unlabelled", metavar="FILE", help="the teacher's camera's readings of other scenes")
     add = add_budget(parser, "1 for fast, 50 epochs for paper").add_argument

@@ -4,7 +4,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, naming
-from .common import Args, Parser, note, numbers, size
+from .common import Args, Parser, count, note, numbers, size
 
 if TYPE_CHECKING:
     import numpy as np
@@ -35,7 +35,10 @@ def add_patterns(parser: Parser) -> None:
     which = group.add_mutually_exclusive_group()
     which.add_argument("--rows", metavar="FILE", help="natural-order Hadamard rows, counted from 0")
     which.add_argument(
-        "--order", type=str.lower, choices=("natural", "sequency", "zigzag", "cake-cutting")
+        "--order",
+        type=str.lower,
+        choices=("natural", "sequency", "zigzag", "cake-cutting"),
+        help="of Hadamard patterns",
     )
     which.add_argument(
         "--matrix", metavar="FILE", help="your own: (m, pixels) or (m, height, width)"
@@ -85,17 +88,14 @@ def add_images(parser: Parser, what: str) -> None:
         help=f"{what}: an array, an IDX file, a folder of pictures, or mnist:train or mnist:test",
     )
     parser.add_argument("--colour", "--color", action="store_true", help="read pictures as RGB")
-    parser.add_argument("--first", type=int, metavar="N", help="use only the first N images")
+    parser.add_argument("--first", type=count, metavar="N", help="use only the first N images")
 
 
 def images_from(args: Args, image_size: tuple[int, int]) -> "np.ndarray":
-    from .. import checks
     from ..datasets import load_mnist
     from ..files import read_images
     from ..images import as_images
 
-    if args.first is not None:
-        checks.whole(args.first, 1, "--first")
     if args.images in ("mnist:train", "mnist:test"):
         return as_images(load_mnist(args.images.partition(":")[2])[: args.first], image_size)
     return read_images(args.images, image_size, args.colour)[: args.first]

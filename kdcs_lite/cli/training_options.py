@@ -15,10 +15,14 @@ def add_budget(parser: Parser, default: str) -> Any:
     budget.add_argument("--minutes", type=float, help=f"default: {default}")
     budget.add_argument("--steps", type=int, help="a budget that resumes to the very same weights")
     group = parser.add_argument_group("changes to the preset")
-    group.add_argument("--stages", type=int)
-    group.add_argument("--batch", type=int)
+    group.add_argument("--stages", type=int, help="of the unrolled network")
+    group.add_argument("--batch", type=int, help="samples in each step")
     group.add_argument("--rate", type=float, help="the peak learning rate")
-    group.add_argument("--schedule", choices=("constant", "cosine", "linear", "staircase"))
+    group.add_argument(
+        "--schedule",
+        choices=("constant", "cosine", "linear", "staircase"),
+        help="how the rate falls",
+    )
     group.add_argument(
         "--lambda-grad",
         type=float,
@@ -43,8 +47,12 @@ def changed_recipe(preset: Any, printed: Any, network: str, args: Args, **more: 
 @contextmanager
 def resumable(out: str) -> Iterator[Path]:
     """Yield the checkpoint beside `out`, and delete it once the block has saved its result."""
+    from ..files.atomic import remove_partials
+
     checkpoint = Path(out).with_suffix(".checkpoint.npz")
     if checkpoint.exists():
         note(f"resuming from {checkpoint}")
     yield checkpoint
     checkpoint.unlink(missing_ok=True)
+    remove_partials(checkpoint)
+    remove_partials(out)

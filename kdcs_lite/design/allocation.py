@@ -23,11 +23,15 @@ class Allocation:
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
-def to_budget(weights: np.ndarray, power: float, floor: float = 0.0) -> np.ndarray:
-    """Variances in proportion to `weights`, with Σ v = nP, but none below floor · P."""
+def check_budget(power: float, floor: float) -> None:
     checks.positive(power, "the power")
     if not 0 <= floor < 1:
         raise InputError(f"the floor must be from 0 to below 1, not {floor}")
+
+
+def to_budget(weights: np.ndarray, power: float, floor: float = 0.0) -> np.ndarray:
+    """Variances in proportion to `weights`, with Σ v = nP, but none below floor · P."""
+    check_budget(power, floor)
     # With the k largest above the floor the scale is (n − floor (n − k)) / their sum. The right k
     # gives the smallest scale.
     n, sums = len(weights), np.cumsum(np.sort(weights)[::-1], dtype=np.float64)
@@ -60,7 +64,9 @@ def iterative(
     seed: int = 0,
     show_progress: bool = False,
 ) -> Allocation:
-    """From v = P, for t = 1..T: draw A, decode B signals, and with λ_t = step · decayᵗ,
+    """The allocation that gives more power to the entries that the decoder recovers worst.
+
+    From v = P, for t = 1..T: draw A, decode B signals, and with λ_t = step · decayᵗ,
 
         v_i ← v_i e^{λ_t} for the αn worst entries,   v_i ← v_i e^{−λ_t} for the αn best,
 

@@ -24,9 +24,7 @@ from .signals import as_rows, entry_variances
 
 STEP = 0.5  # β, at first
 WIDEST = 5.0  # the largest d*, over the cavity's variance c
-NEAR = (
-    1e-4  # x's variance plus its squared change, over the prior's variance, below which β is 0.95
-)
+NEAR = 1e-4  # x's variance plus its squared change, over the prior's, below which β is 0.95
 SETTLED = 1e-12  # such a change that ends the iteration
 PSEUDO_COUNT = 20.0  # values' worth of trust that each entry's slab gives to all entries' slab
 ENTRIES_AT_ONCE = 1 << 14
@@ -35,7 +33,10 @@ MOST_VALUES = 1 << 20  # that the slabs are fitted to
 
 @dataclass(frozen=True)
 class SpikeSlab:
-    """pi, mu and s are (components, n). Component 0 is the spike at zero."""
+    """The Bayesian sparse decoder.
+
+    pi, mu and s are (components, n). Component 0 is the spike at zero.
+    """
 
     pi: np.ndarray
     mu: np.ndarray
@@ -95,12 +96,8 @@ class SpikeSlab:
         noise_var = max(noise_var, least * np.mean(A**2) * A.shape[1], 1e-200)
         low, high = np.min(self.mu - 8 * self.s**0.5), np.max(self.mu + 8 * self.s**0.5)
         r, d = np.tile(mean, (len(y), 1)), np.tile(variance, (len(y), 1))
-        result, live, previous, skipped = (
-            np.zeros_like(r),
-            np.arange(len(y)),
-            r,
-            self.iterations // 4,
-        )
+        result, previous = np.zeros_like(r), r
+        live, skipped = np.arange(len(y)), self.iterations // 4
         for i in range(self.iterations):
             q, t = systems.forms(d, noise_var, y[live] - r @ A.T)
             q += least / scale**2  # An unmeasured entry keeps its prior.

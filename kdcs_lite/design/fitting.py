@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import InputError
-from .allocation import Allocation, iterative, proportional, to_budget, uniform
+from .allocation import Allocation, check_budget, iterative, proportional, to_budget, uniform
 from .model import Design
 from .priors import GENERATIVE, effort, make_decoder
 from .search import FLOOR, best_allocation
 from .signals import as_signals, split
 from .sparse import L1
-from .trials import Decoder, Task
+from .trials import Decoder, Task, check_setting
 
 METHODS = ("auto", "uniform", "proportional", "iterative")
 MOST_HELD = 2000
@@ -47,7 +47,8 @@ def fit(
     checks.whole(seed, 0, "the seed")
     signals, floor = as_signals(signals), FLOOR * (method == "auto") if floor is None else floor
     shape, n = signals.shape[1:], signals[0].size
-    Task(L1(), measurements, noise_var), to_budget(np.ones(1), power, floor)  # Refuse these early.
+    check_setting(measurements, noise_var)
+    check_budget(power, floor)
     checks.fits_memory(8 * measurements * n, "the matrix", "use fewer measurements")
     if training and prior not in GENERATIVE:
         raise InputError(

@@ -28,7 +28,10 @@ class Gaussian:
 
     @classmethod
     def fit(cls, signals: ArrayLike, rank: int = 1024) -> "Gaussian":
-        """F holds the leading principal components, and ψ is what they miss of unseen signals."""
+        """The linear MMSE decoder for signals like these.
+
+        F holds the leading principal components, and ψ is what they miss of unseen signals.
+        """
         x = as_rows(signals)
         floor, mu = LEAST_VARIANCE * entry_variances(x).mean(), x.mean(axis=0, dtype=np.float64)
         if min(x.shape) > MOST_SIDE:

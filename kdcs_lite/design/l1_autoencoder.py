@@ -26,6 +26,7 @@ from .trials import Task
 
 STAGES = 10
 BATCH = 128
+STEPS = 2000
 EPSILON = 1e-3  # under the root of batch normalisation
 
 
@@ -73,7 +74,7 @@ def train_l1_autoencoder(
     noise_var: float = 0.0,
     power: float = 1.0,
     *,
-    steps: int = 2000,
+    steps: int = STEPS,
     rate: float = 1.5e-3,
     seed: int = 0,
     checkpoint: PathLike | None = None,

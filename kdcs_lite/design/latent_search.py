@@ -25,7 +25,10 @@ ENTRIES_AT_ONCE = 1 << 21
 
 @dataclass(frozen=True)
 class LatentSearch:
-    """The paper's search is 1,000 steps and 10 restarts at a constant rate of 0.01."""
+    """The decoder for a generative prior.
+
+    The paper's search is 1,000 steps and 10 restarts at a constant rate of 0.01.
+    """
 
     prior: Vae
     steps: int = 100

@@ -16,8 +16,10 @@ from .trials import Task, as_variances, draw_matrix
 
 @dataclass(frozen=True)
 class Design:
-    """variances (n,) for signals of `shape`, by `method`, whose iterations or finalists are in
-    `history`."""
+    """The variances (n,) for signals of `shape`, and the task that they were made for.
+
+    history: the iterations or the finalists of `method`.
+    """
 
     variances: np.ndarray
     shape: tuple[int, ...]
@@ -41,6 +43,7 @@ class Design:
         return x.reshape(len(x), *self.shape)
 
     def save(self, path: PathLike) -> None:
+        """Write the design as one .npz."""
         arrays = {"variances": self.variances}
         header = vars(self.task) | {"decoder": describe(self.task.decoder, arrays)}
         history = [
@@ -51,6 +54,7 @@ class Design:
 
     @classmethod
     def load(cls, path: PathLike) -> "Design":
+        """Read what `save` wrote."""
         with open_archive(path, "design") as archive:
             header, arrays = archive.header, archive.arrays
             variances, shape = as_variances(arrays["variances"]), tuple(header["shape"])

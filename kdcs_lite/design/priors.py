@@ -25,7 +25,9 @@ FITTED: dict[str, Callable[[ArrayLike], Decoder]] = {
     "bayes-sparse": SpikeSlab.fit,
     "gaussian": Gaussian.fit,
 }
-GENERATIVE = ("vae", "conv-vae")
+# How each generative prior's search departs from LatentSearch's defaults.
+SEARCHES: dict[str, dict[str, Any]] = {"vae": {}, "conv-vae": {"restarts": 2, "rate": 0.2}}
+GENERATIVE = tuple(SEARCHES)
 PRIORS = (*UNTRAINED, *FITTED, *GENERATIVE)
 # How many signals a decoder can afford: the iterative B, which is the paper's for its three
 # decoders, and the default method's trials.
@@ -42,9 +44,7 @@ def make_decoder(prior: str, signals: ArrayLike | None = None, **training: Any) 
         raise InputError(f"the prior {prior} needs training signals")
     if prior in FITTED:
         return FITTED[prior](signals)
-    if prior == "vae":
-        return LatentSearch(train_vae(signals, **training))
-    return LatentSearch(train_vae(signals, True, **training), restarts=2, rate=0.2)
+    return LatentSearch(train_vae(signals, prior == "conv-vae", **training), **SEARCHES[prior])
 
 
 def effort(decoder: Decoder) -> tuple[int, int]:

@@ -61,10 +61,8 @@ def best_allocation(
         weights = candidates(x, task.measurements, task.noise_var / power)
         pool = {name: to_budget(w, power, floor) for name, w in weights.items()}
         leaders, race = list(pool), task
-        pool["uniform"], pool["proportional"] = (
-            uniform(x.shape[1], power),
-            proportional(x, power, floor),
-        )
+        pool["uniform"] = uniform(x.shape[1], power)
+        pool["proportional"] = proportional(x, power, floor)
         pool["iterative"] = to_budget(learned.variances, power, floor)
         show(0.2)
         while race.measurements > 1:

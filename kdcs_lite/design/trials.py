@@ -35,6 +35,11 @@ def draw_matrix(
     return A
 
 
+def check_setting(measurements: int, noise_var: float) -> None:
+    checks.whole(measurements, 1, "the number of measurements")
+    checks.at_least(noise_var, 0, "the noise variance")
+
+
 @dataclass(frozen=True)
 class Task:
     """What a design is for: a decoder, ℓ measurements, and the variance of each one's noise."""
@@ -44,8 +49,7 @@ class Task:
     noise_var: float = 0.0
 
     def __post_init__(self) -> None:
-        checks.whole(self.measurements, 1, "the number of measurements")
-        checks.at_least(self.noise_var, 0, "the noise variance")
+        check_setting(self.measurements, self.noise_var)
 
     def squared_errors(self, A: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(x − x̂)² for signals x (count, n) that are measured through A."""

@@ -18,6 +18,7 @@ from .autoencoders import ConvNet, DenseNet
 from .signals import as_signals, entry_variances, split
 
 ENTRIES_AT_ONCE = 1 << 18
+MOST_DEFAULT_STEPS = 5000
 
 
 @dataclass(frozen=True)
@@ -93,17 +94,14 @@ def train_vae(
     network = (ConvNet if convolutional else DenseNet)(signals.shape[1:], **sizes)
     size = sum(math.prod(shape) for shape in network.shapes().values())
     checks.fits_memory(40 * size, "this prior", "use the convolutional one, or smaller signals")
-    x, held = split(
-        signals.reshape(len(signals), -1),
-        min(ENTRIES_AT_ONCE * 8 // signals[0].size + 1, 1000),
-        seed,
-    )
+    most_held = min(ENTRIES_AT_ONCE * 8 // signals[0].size + 1, 1000)
+    x, held = split(signals.reshape(len(signals), -1), most_held, seed)
     entry_variances(x)
     low, high = float(signals.min()), float(signals.max())
     x, held = (((part - low) / (high - low)).astype(np.float32, copy=False) for part in (x, held))
     batch, rate, weight = (16, 2e-3, 16.0) if convolutional else (100, 2e-3, 1.0)
     if steps is None and minutes is None:
-        steps = min(max(200 * len(x) // batch, 500), 5000)
+        steps = min(max(200 * len(x) // batch, 500), MOST_DEFAULT_STEPS)
     piece = max(ENTRIES_AT_ONCE // x.shape[1], 1)
     settings = training.Settings(
         steps, minutes, Schedule(rate, "cosine", 0.03), piece=piece, seed=seed
@@ -116,9 +114,8 @@ def train_vae(
 
     def validate(params: Params) -> float:
         rng = np.random.default_rng(seed)
-        return sum(negative_bound(network, params, p, rng, weight) * len(p) for p in pieces) / len(
-            held
-        )
+        total = sum(negative_bound(network, params, p, rng, weight) * len(p) for p in pieces)
+        return total / len(held)
 
     result = training.train(
         lambda params, batch, rng: negative_bound(network, params, batch[0], rng, weight),

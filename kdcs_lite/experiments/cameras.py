@@ -96,10 +96,8 @@ def camera_study(
     Settings, shared or a student's own: `preset`, `steps`, `images`, `unlabelled`, `teacher` as in
     `grids.cells`, and changes to the preset as in `training.varied`.
     """
-    data, unseen = (
-        Job(save_arrays, train=np.asarray(train)),
-        Job(save_arrays, test=np.asarray(test)),
-    )
+    data = Job(save_arrays, train=np.asarray(train))
+    unseen = Job(save_arrays, test=np.asarray(test))
     as_images(np.asarray(test), size)
     checks.flag(drift, "drift")
 

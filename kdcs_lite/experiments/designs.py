@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks, design
+from ..design.allocation import check_budget
 from ..design.fitting import MOST_HELD
 from ..design.priors import GENERATIVE
 from ..design.search import EXACT
 from ..design.signals import as_rows, as_signals, entry_variances, split
+from ..design.trials import check_setting
 from ..errors import InputError
 from ..files import write_table
-from .jobs import Job, checkpoint_for, load_arrays, save_arrays
+from .jobs import MOST_JOBS, Job, checkpoint_for, load_arrays, save_arrays
 from .runner import Results
 from .summaries import Row, Study, draw_curves, estimate, grouped, text_table
 
@@ -105,6 +107,7 @@ def design_study(
         if part[0].size != train[0].size:
             raise InputError(f"{name} signals have shape {part.shape[1:]}, not {train.shape[1:]}")
     entry_variances(as_rows(train))
+    check_budget(power, floor or 0)
     if not (len(settings) and priors and methods):
         raise InputError("a study needs at least one setting, one prior and one method")
     checks.whole(matrices, 1, "matrices", 10_000)
@@ -117,9 +120,11 @@ def design_study(
         p: Job(train_decoder, data=data, prior=p, seed=seed, **training or {}) for p in priors
     }
     checks.whole(repetitions, 1, "repetitions", 1000)
+    size = len(settings) * len(methods) * len(decoders) * repetitions
+    checks.whole(size, 1, "the grid's size", MOST_JOBS)
 
     def allocation(measurements: int, noise_var: float, method: str, seed: int) -> Job:
-        design.Task(design.L1(), measurements, noise_var)
+        check_setting(measurements, noise_var)
         task = {"measurements": measurements, "noise_var": noise_var, "power": float(power)}
         if method == "l1-ae":
             budget = {} if l1_steps is None else {"steps": l1_steps}

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..design.priors import EFFORTS, GENERATIVE
+from ..design import LatentSearch, l1_autoencoder
+from ..design.priors import EFFORTS, GENERATIVE, SEARCHES
+from ..design.vae import MOST_DEFAULT_STEPS
 from ..nn import dense, frozen
 from ..timing import best_seconds
 from .jobs import Job
@@ -62,7 +64,8 @@ def _decoding(job: Job, measurements: int) -> float:
     """One signal, with the decoder of an `allocate` or `measure` job."""
     prior, n = job.needs["decoder"].settings.get("prior", ""), _data(job)[0].size
     if prior in GENERATIVE:
-        search = {"steps": 100, "restarts": 10 if prior == "vae" else 2} | job.settings["search"]
+        search = {"steps": LatentSearch.steps, "restarts": LatentSearch.restarts}
+        search |= SEARCHES[prior] | job.settings["search"]
         network = 1000 * n if prior == "vae" else 8000 * n
         return search["steps"] * search["restarts"] * (network + 4 * measurements * n)
     return {"bayes-sparse": 3e5 * n, "gaussian": 10 * measurements * n}.get(prior, 1e4 * n)
@@ -79,7 +82,7 @@ def _allocate(job: Job) -> float:
 
 def _train_decoder(job: Job) -> float:
     each = {"vae": 8e5, "conv-vae": 3e5}.get(job.settings["prior"], 0)
-    return job.settings.get("steps", 5000) * each * _data(job)[0].size
+    return job.settings.get("steps", MOST_DEFAULT_STEPS) * each * _data(job)[0].size
 
 
 COSTS: dict[str, Callable[[Job], Any]] = {
@@ -93,7 +96,9 @@ COSTS: dict[str, Callable[[Job], Any]] = {
     ),
     "train_decoder": _train_decoder,
     "allocate": _allocate,
-    "learn_matrix": lambda job: job.settings.get("steps", 2000) * 1e6 * _data(job)[0].size,
+    "learn_matrix": lambda job: (
+        job.settings.get("steps", l1_autoencoder.STEPS) * 1e6 * _data(job)[0].size
+    ),
     "measure": lambda job: (
         len(_data(job)) * _decoding(job, job.needs["allocation"].settings["measurements"])
     ),

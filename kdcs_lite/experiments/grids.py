@@ -1,12 +1,13 @@
 """Students and their teachers over a grid of σ, on paired seeds, for the camera or a detector."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .. import checks
 from ..errors import InputError
-from .jobs import Job
+from .jobs import MOST_JOBS, Job
 
 TEACHER_SEED = 1000  # is added to the student's, so that the two share no draws
 TEACHING = ("teacher", "distillation", "warm_start", "unlabelled")  # No teacher inherits these.
@@ -44,6 +45,9 @@ def cells(
     the first, may have fewer `repetitions`.
     """
     checks.whole(repetitions, 1, "repetitions", 1000)
+    tables = [{**shared, **own}.get("teacher") for own in (students or {"": {}}).values()]
+    each = sum(len(_teacher_sigmas(math.inf, table)) or 1 for table in tables)
+    checks.whole(len(sigmas) * each * repetitions, 0, "the grid's size", MOST_JOBS)
     inherited = {name: value for name, value in shared.items() if name not in TEACHING}
 
     def job(

@@ -13,6 +13,8 @@ from ..files import open_archive, save_archive
 from ..kernels.threads import blas_threads
 from ..training.checkpoints import fingerprint
 
+MOST_JOBS = 100_000  # in one study
+
 
 class Job:
     """`function(out, **settings)` must write the file `out`, and depend on nothing else.

@@ -55,7 +55,14 @@ def make_study(name: str, settings: Mapping[str, Any], sources: Sources) -> Stud
             return design_study(train, test=test, validation=validation, **options)
     except InputError:
         raise
-    except (TypeError, ValueError, AttributeError, LookupError) as error:
+    except (
+        TypeError,
+        ValueError,
+        AttributeError,
+        LookupError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         raise InputError(
             f"[{name}]: a setting is missing, unknown or of the wrong type: {error}"
         ) from error

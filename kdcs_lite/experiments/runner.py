@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 from .. import checks
 from ..errors import InputError, StudyError
-from ..files.atomic import PathLike
+from ..files.atomic import PathLike, remove_partials
 from ..progress import share_bar
 from .jobs import Job, checkpoint_for, with_needs
 from .workers import Cluster, Here, Processes
@@ -48,6 +49,12 @@ def run(
     return lambda job: result_path(folder, job)
 
 
+def _tidy(out: Path) -> None:
+    checkpoint_for(out).unlink(missing_ok=True)
+    remove_partials(checkpoint_for(out))
+    remove_partials(out)
+
+
 def _drain(
     waiting: list[Job],
     pool: Here | Processes | Cluster,
@@ -57,12 +64,13 @@ def _drain(
 ) -> None:
     running: dict[Future, Job] = {}
     total, done, failures = len(waiting), 0, []
+    missing = {job.key for job in waiting}
     while True:
-        for job in list(waiting):
+        ready = (job for job in waiting if not any(n.key in missing for n in job.needs.values()))
+        for job in list(islice(ready, pool.slots - len(running))):
+            waiting.remove(job)
             needs = {name: result_path(folder, need) for name, need in job.needs.items()}
-            if len(running) < pool.slots and all(map(Path.exists, needs.values())):
-                waiting.remove(job)
-                running[pool.start(job, result_path(scratch, job), needs)] = job
+            running[pool.start(job, result_path(scratch, job), needs)] = job
         if not running:
             break
         for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -70,7 +78,8 @@ def _drain(
             try:
                 future.result()
                 os.replace(result_path(scratch, job), result_path(folder, job))
-                checkpoint_for(result_path(scratch, job)).unlink(missing_ok=True)
+                missing.remove(job.key)
+                _tidy(result_path(scratch, job))
                 done += 1
             except Exception as error:
                 cause = (

@@ -22,10 +22,8 @@ def camera_loss(
 
 def detector_loss(model: mimo.Model, bits: int) -> str:
     """The bit error rate before and after, on its training link at the middle of its SNRs."""
-    link, snr = (
-        mimo.Link.described(model.link),
-        float(np.mean(model.training.get("snr_db", 10))),
-    )
+    link = mimo.Link.described(model.link)
+    snr = float(np.mean(model.training.get("snr_db", 10)))
     both = {"before": model, "after": rounded(model, bits)}
     before, after, _ = mimo.error_rates(link, both, [snr], errors=1000, most_vectors=VECTORS)
     return (

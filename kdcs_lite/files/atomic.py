@@ -1,7 +1,9 @@
 """Writes that either finish or leave the previous file as it was."""
 
 import os
+import shutil
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +16,18 @@ PathLike = str | os.PathLike
 
 def temporary_beside(target: Path) -> Path:
     """An unused name on the same disk, so that renaming it to `target` is atomic."""
-    return target.with_name(f".{uuid.uuid4().hex}.partial")
+    return target.with_name(f"{_prefix(target)}{uuid.uuid4().hex}.partial")
+
+
+def _prefix(target: Path) -> str:
+    return f".{zlib.crc32(os.fsencode(target.name)):08x}-"
+
+
+def remove_partials(path: PathLike) -> None:
+    """Delete what killed processes left of their writes to `path`."""
+    target = Path(path).resolve()
+    for partial in target.parent.glob(f"{_prefix(target)}*.partial"):
+        (shutil.rmtree if partial.is_dir() else os.remove)(partial)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """`.npy` and `.npz` files, whose headers are checked before any memory is taken."""
 
 import math
+import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from numpy.lib import format as npy
 from .. import checks
 from ..errors import InputError, naming
 from .atomic import PathLike
+
+MOST_RATIO = 1032  # that zip and gzip can compress by
 
 
 @contextmanager
@@ -40,7 +43,9 @@ def read_npy(file: IO[bytes], size: int) -> np.ndarray:
         raise InputError("it holds pickled Python objects, which are never loaded: save numbers")
     claimed = math.prod(shape) * dtype.itemsize
     if claimed > size:
-        raise InputError(f"cut short: its header claims {claimed:,} bytes, and it has {size:,}")
+        raise InputError(
+            f"cut short: its header claims {claimed:,} bytes, and it has at most {size:,}"
+        )
     check_claim(claimed)
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)
@@ -48,8 +53,10 @@ def read_npy(file: IO[bytes], size: int) -> np.ndarray:
 
 def read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     """One array of an open `.npz` file."""
-    with archive.open(f"{name}.npy") as file:
-        return read_npy(file, archive.getinfo(f"{name}.npy").file_size)
+    member = archive.getinfo(f"{name}.npy")
+    most = MOST_RATIO * os.path.getsize(archive.filename or "")
+    with archive.open(member) as file:
+        return read_npy(file, min(member.file_size, most))
 
 
 def member_names(archive: zipfile.ZipFile) -> list[str]:

@@ -3,6 +3,7 @@
 import csv
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -36,20 +37,33 @@ def read_table(path: Path, decimal: str | None = None) -> np.ndarray:
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"text past {MOST_BYTES >> 30} GB is refused: save it as .npy")
     text = path.read_text("utf-8-sig", errors="replace").replace("\u2212", "-")
-    text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3})", "", text))
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3})", "", text))
     if "\0" in text:
         raise InputError("not UTF-8 text: save it as UTF-8, or as .npy, .npz or .mat")
     header, lines = _header_and_body(text)
-    body = "\n".join(line for _, line in lines)
-    separator = _separator(body, header, decimal)
-    rows = _without_labels([(number, _cells(line, separator)) for number, line in lines])
-    if decimal is None:
-        decimal = _decimal_mark([cell for _, cells in rows for cell in cells], separator)
-    table = _numbers(rows, decimal)
+    del text
+    table = _table(
+        lines, _separator("\n".join(line for _, line in lines), header, decimal), decimal
+    )
     counted = table[:, 0] - np.arange(len(table))
     if table.shape[1] > 1 and len(table) >= 4 and counted[0] in (0, 1) and not np.ptp(counted):
         return table[:, 1:]
     return table
+
+
+def _table(lines: list[Line], separator: str, decimal: str | None) -> np.ndarray:
+    # Plain numbers have only one reading, and NumPy's parser is several times as fast.
+    if decimal == "point" or (decimal is None and separator != ";"):
+        with suppress(ValueError):
+            delimiter = separator.strip(" ") or None
+            return np.loadtxt(
+                (line for _, line in lines), comments=None, delimiter=delimiter, ndmin=2
+            )
+    rows = _without_labels([(number, _cells(line, separator)) for number, line in lines])
+    if decimal is None:
+        decimal = _decimal_mark([cell for _, cells in rows for cell in cells], separator)
+    return _numbers(rows, decimal)
 
 
 def _numeric_words(line: str) -> list[bool]:
@@ -84,9 +98,9 @@ def _separator(body: str, header: str, decimal: str | None) -> str:
     for mark in ";|":
         if mark in body:
             return mark
-    if re.search(r"\S\t+\S", body) and not re.search(r",\s|\S +\S", body):
+    if "\t" in body and re.search(r"\S\t+\S", body) and not re.search(r",\s|\S +\S", body):
         return "\t"
-    if re.search(r'"\s*,|,\s*"', body):
+    if '"' in body and re.search(r'"\s*,|,\s*"', body):
         return ","
     if "," not in body or '"' in body or decimal == "comma":
         return " "
@@ -151,19 +165,15 @@ def _without_labels(rows: list[Row]) -> list[Row]:
 
 
 def _numbers(rows: list[Row], decimal: str) -> np.ndarray:
-    table: list[list[float]] = []
+    table: list[np.ndarray] = []
     for number, cells in rows:
         values = []
         for cell in cells:
             plain = cell.translate(_SWAP) if decimal == "comma" else cell
+            if "," in plain and _GROUPED.fullmatch(plain):
+                plain = plain.replace(",", "")
             try:
-                values.append(
-                    float(
-                        plain.replace(",", "")
-                        if "," in plain and _GROUPED.fullmatch(plain)
-                        else plain
-                    )
-                )
+                values.append(float(plain))
             except ValueError:
                 what = f"{cell[:40]!r} is not a number with a decimal {decimal}"
                 raise InputError(f"line {number}: {what if cell else 'a cell is empty'}") from None
@@ -171,5 +181,5 @@ def _numbers(rows: list[Row], decimal: str) -> np.ndarray:
             raise InputError(
                 f"line {number} has {len(values)} values, but line {rows[0][0]} has {len(table[0])}"
             )
-        table.append(values)
+        table.append(np.array(values))
     return np.array(table)

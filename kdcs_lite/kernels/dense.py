@@ -3,6 +3,7 @@
 Unlike BLAS, a row's result is the same bit for bit whatever the batch and the thread count.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from .vector import address, at_least, lanes, load, store
 
 BLOCK_ROWS = 48
 BLOCK_DEPTH = 256
+MOST_SCRATCH = 1 << 20  # entries
 GRAIN = 1 << 20  # multiply-adds worth waking a thread for
 
 
@@ -103,9 +105,14 @@ def _stored(matrix: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, bool]:
     return buffers.native(matrix.T if transposed else matrix, dtype), transposed
 
 
-def pack(b: np.ndarray, dtype: np.dtype) -> Packed:
+def pack(b: np.ndarray, dtype: np.dtype, once: bool = False) -> Packed:
+    """If it is for use at `once`, a small matrix goes into the thread's work space."""
     width = 2 * buffers.lane_count(dtype)
-    panels = buffers.aligned((-(-b.shape[1] // width), b.shape[0], width), dtype)
+    shape = (-(-b.shape[1] // width), b.shape[0], width)
+    if once and (size := math.prod(shape)) <= MOST_SCRATCH:
+        panels = buffers.scratch(size, dtype).reshape(shape)
+    else:
+        panels = buffers.aligned(shape, dtype)
     _pack(panels, *_stored(b, dtype))
     return Packed(panels, b.shape[1])
 

@@ -96,13 +96,8 @@ def _solve(
     row = n * w
     space = np.empty((2 * n + 5) * row, G.dtype)
     L, U = address(space), address(space) + n * row
-    d, z, scaled, mean_w, variance_w = (
-        U + n * row,
-        U + (n + 1) * row,
-        U + (n + 2) * row,
-        U + (n + 3) * row,
-        U + (n + 4) * row,
-    )
+    d = U + n * row
+    z, scaled, mean_w, variance_w = d + row, d + 2 * row, d + 3 * row, d + 4 * row
     for block in range(start, stop):
         first, count, M = block * w, min(w, batch - block * w), address(G) + block * n * row
         _interleave(d, address(diagonal) + first * n, count, n)

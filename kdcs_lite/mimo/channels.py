@@ -22,12 +22,8 @@ def rayleigh(
     W = gaussian_noise((count, rx, tx), rng, np.float32 if real else np.complex64)
     if not correlation:
         return W
-    left, right = (
-        np.linalg.cholesky(correlation ** abs(np.subtract.outer(range(n), range(n)))).astype(
-            W.dtype
-        )
-        for n in (rx, tx)
-    )
+    R = (correlation ** abs(np.subtract.outer(range(n), range(n))) for n in (rx, tx))
+    left, right = (np.linalg.cholesky(part).astype(W.dtype) for part in R)
     return left @ W @ right.T
 
 

@@ -14,8 +14,9 @@ BITS = {"bpsk": 1, "qpsk": 2, "16qam": 4, "64qam": 6}
 
 @dataclass(frozen=True)
 class Constellation:
-    """A symbol's even bits choose its real part, and its odd bits the imaginary part.
+    """The symbols of "bpsk", "qpsk", "16qam" or "64qam".
 
+    A symbol's even bits choose its real part, and its odd bits the imaginary part.
     BPSK is the real ±1, with +1 for bit 0. In real form, x holds all real parts and then all
     imaginary parts, each as a number into `levels`.
     """

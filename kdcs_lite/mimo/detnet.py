@@ -44,23 +44,33 @@ def psi(s: Any, t: Any, levels: np.ndarray) -> Any:
 
 @dataclass(frozen=True)
 class DetNet:
-    """A network for one size of system."""
+    """DetNet with so many layers. Its weights fit one size of system."""
 
     stages: int = 90
+    dtype = np.float32  # of the parameters
 
     def __post_init__(self) -> None:
         checks.whole(self.stages, 2, "stages", 1000)
 
+    def shapes(self, n: int) -> dict[str, tuple[int, ...]]:
+        """Of each parameter. `mse` is the last x's error, which scales the soft bits."""
+        layer = {
+            "W1": (5 * n, 8 * n),
+            "b1": (8 * n,),
+            "W23": (8 * n, 3 * n),
+            "b23": (3 * n,),
+            "t": (),
+        }
+        return {"mse": ()} | {f"{l}.{k}": s for l in range(self.stages) for k, s in layer.items()}
+
     def initial_params(self, n: int, rng: np.random.Generator) -> Params:
         checks.fits_memory(256 * n * n * self.stages, f"DetNet for {n} real entries", "use ep")
-        shapes = {"W1": (5 * n, 8 * n), "b1": (8 * n,), "W23": (8 * n, 3 * n), "b23": (3 * n,)}
-        params = {"mse": np.array(1, np.float32)}  # of the last x: it scales the soft bits
-        for l in range(self.stages):
-            params |= {
-                f"{l}.{k}": 0.01 * rng.standard_normal(s, np.float32) for k, s in shapes.items()
-            }
-            params[f"{l}.t"] = np.array(0.1, np.float32)
-        return params
+        return {
+            name: 0.01 * rng.standard_normal(shape, np.float32)
+            if shape
+            else np.array(1 if name == "mse" else 0.1, np.float32)
+            for name, shape in self.shapes(n).items()
+        }
 
     def run(
         self, params: Params, problem: Problem, constellation: Constellation

@@ -39,9 +39,13 @@ class EP:
     """Unrolled EP. Its parameters do not depend on the number of antennas."""
 
     stages: int = 10
+    dtype = np.float64  # of the parameters
 
     def __post_init__(self) -> None:
         checks.whole(self.stages, 1, "stages", 1000)
+
+    def shapes(self, _: int) -> dict[str, tuple[int, ...]]:
+        return {name: p.shape for name, p in self.initial_params().items()}
 
     def initial_params(self, *_: Any) -> Params:
         """The classical detector's: logit β, log κ, log floor and log c for each stage."""

@@ -81,10 +81,8 @@ def _chunk_totals(
     errors = np.empty((2, len(detectors) + 1, count))
 
     def work(piece: slice) -> None:
-        part, sent = (
-            Problem(*(array[piece] for array in problem)),
-            constellation.bits(digits[piece]),
-        )
+        part = Problem(*(array[piece] for array in problem))
+        sent = constellation.bits(digits[piece])
         for d, detector in enumerate(detectors):
             wrong = constellation.bits(decided(detector, part, constellation).digits) != sent
             errors[:, d, piece] = wrong.sum(axis=(1, 2)), wrong.any(axis=2).sum(axis=1)
@@ -112,12 +110,9 @@ def error_rates(
     existing `checkpoint` is resumed, to the same result as an unbroken run.
     """
     snrs = checks.finite_real(snrs_db, "the SNRs").ravel().tolist()
-    for value, least, name in (
-        (errors, 1, "errors"),
-        (most_vectors, 1, "the cap"),
-        (seed, 0, "the seed"),
-    ):
-        checks.whole(value, least, name)
+    checks.whole(errors, 1, "errors")
+    checks.whole(most_vectors, 1, "the cap")
+    checks.whole(seed, 0, "the seed")
     if not detectors or not snrs:
         raise InputError("at least one detector and one SNR are needed")
     deciders = [checks.named(d, DETECTORS, "detector") for d in detectors.values()]

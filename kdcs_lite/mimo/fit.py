@@ -1,7 +1,7 @@
 """Training a detector on a simulated link, alone or from a teacher."""
 
-import copy
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -98,20 +98,19 @@ class Objective:
     def draw(self, step: int, rng: np.random.Generator) -> Batch:
         """(levels sent, the loss's scale, the student's problem, and the teacher's of the same)."""
         link, count = self.link, self.recipe.batch
-        (H, digits), snr = (
-            link.draw(count, rng),
-            rng.uniform(min(self.snr_db), max(self.snr_db), count),
-        )
-        how = self.how
-        teacher_rng = copy.deepcopy(rng) if how.readings == "part" else rng
-        problem, x = link.receive(H, digits, snr, rng), link.constellation.levels[digits]
-        scale = np.full(count, self.recipe.network.loss_scale(problem, x))
-        if self.teacher is None or not how.runs_teacher:
-            return digits, scale, *problem
-        if how.readings == "student":
-            return digits, scale, *problem, *problem
-        theirs = replace(link, sigma=self.teacher.link["sigma"], pilots=self.teacher.link["pilots"])
-        return digits, scale, *problem, *theirs.receive(H, digits, snr, teacher_rng)
+        H, digits = link.draw(count, rng)
+        sent = H, digits, rng.uniform(min(self.snr_db), max(self.snr_db), count)
+        if self.teacher is None or not self.how.runs_teacher:
+            problem, taught = link.receive(*sent, rng), ()
+        else:
+            theirs = replace(
+                link, **{name: self.teacher.link[name] for name in ("sigma", "pilots")}
+            )
+            problem, taught = self.how.both_readings(
+                partial(link.receive, *sent), partial(theirs.receive, *sent), rng
+            )
+        scale = self.recipe.network.loss_scale(problem, link.constellation.levels[digits])
+        return digits, np.full(count, scale), *problem, *taught
 
     def loss(self, params: Params, batch: Batch, rng: np.random.Generator) -> Any:
         (digits, scale), constellation = batch[:2], self.link.constellation

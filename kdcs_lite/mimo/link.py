@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .. import checks
 from ..errors import InputError
 from ..operators import gaussian_noise
-from .channels import rayleigh
+from .channels import measured_channels, rayleigh
 from .constellations import BITS, Constellation
 from .problem import Problem, real_form
 
@@ -28,7 +28,7 @@ class Link:
     convention: what an SNR means, as `noise_variance` defines it.
     real: real channels and noise, for BPSK only.
     correlation: between neighbouring antennas at both ends, in Kronecker's model.
-    measured: channels from `measured_channels` to draw from, in place of Rayleigh ones.
+    measured: channels to draw from, in place of Rayleigh ones. They are scaled to unit power.
     sigma: the paper's drift. The true channel is the known one plus new N(0, σ²) entries.
     pilots: the receiver estimates the channel from this many orthogonal pilot vectors.
     """
@@ -63,6 +63,8 @@ class Link:
                 )
             if self.correlation or (self.real and self.measured.dtype.kind == "c"):
                 raise InputError("measured channels cannot be made correlated or real")
+            if not abs(np.mean(abs(self.measured) ** 2, dtype=np.float64) - 1) < 1e-3:
+                object.__setattr__(self, "measured", measured_channels(self.measured))
 
     @property
     def constellation(self) -> Constellation:
@@ -123,13 +125,8 @@ class Link:
         return cls(**{name: value for name, value in settings.items() if name != "measured"})
 
     def __str__(self) -> str:
-        kind = (
-            "measured"
-            if self.measured is not None
-            else "real Gaussian"
-            if self.real
-            else "Rayleigh"
-        )
+        drawn = "real Gaussian" if self.real else "Rayleigh"
+        kind = drawn if self.measured is None else "measured"
         parts = [f"{self.tx} tx, {self.rx} rx, {self.modulation.upper()}, {kind} channels"]
         parts += [f"correlation {self.correlation:g}"] * bool(self.correlation)
         parts += [f"sigma {self.sigma:g}"] * bool(self.sigma)

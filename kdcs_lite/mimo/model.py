@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from .. import checks
 from ..errors import InputError
 from ..files import open_archive, save_archive
@@ -22,7 +20,7 @@ NETWORKS: dict[str, type[EP] | type[DetNet]] = {"ep": EP, "detnet": DetNet}
 
 @dataclass(frozen=True)
 class Model:
-    """`link` describes the link that it trained on, and `training` the run."""
+    """A trained detector. `link` describes the link that it trained on, and `training` the run."""
 
     network: EP | DetNet
     params: Params
@@ -45,6 +43,7 @@ class Model:
         return self.network.decide(self.frozen_params, problem, constellation)
 
     def save(self, path: PathLike) -> None:
+        """Write the model as one .npz."""
         name = next(name for name, kind in NETWORKS.items() if isinstance(self.network, kind))
         header = {"network": name, "stages": self.network.stages, "link": self.link}
         params = {f"params/{name}": p for name, p in self.params.items()}
@@ -52,13 +51,13 @@ class Model:
 
     @classmethod
     def load(cls, path: PathLike) -> "Model":
+        """Read what `save` wrote."""
         with open_archive(path, "detector") as archive:
             header, params = archive.header, archive.group("params")
             network, link = NETWORKS[header["network"]](header["stages"]), header["link"]
             n = Link.described(link).n
             checks.finite_real(header["training"].get("snr_db", 0), "its training SNR")
-            expected = network.initial_params(n, np.random.default_rng(0))
-            if {k: p.shape for k, p in params.items()} != {k: p.shape for k, p in expected.items()}:
+            if {k: p.shape for k, p in params.items()} != network.shapes(n):
                 raise InputError("damaged: its weights do not fit its network")
-            params = {name: p.astype(expected[name].dtype) for name, p in params.items()}
+            params = {name: p.astype(network.dtype, copy=False) for name, p in params.items()}
             return cls(network, params, link, header["training"])

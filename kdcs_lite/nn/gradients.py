@@ -1,50 +1,39 @@
-"""Autograd's gradient for a dictionary of parameters, in time linear in their number."""
+"""Autograd's gradient for a dictionary of parameters, in linear time and little memory."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-import autograd
 import numpy as np
-from autograd.extend import defvjp_argnums, primitive
+from autograd.core import VJPNode, add_outgrads
+from autograd.tracer import getval, isbox, new_box, trace_stack
+from autograd.util import toposort
 
 Params = dict[str, Any]  # arrays by name; autograd's boxes while a gradient is traced
-
-
-@primitive
-def _watched(anchor: float, *, value: np.ndarray, report: Callable[[Any], None]) -> np.ndarray:
-    return value
-
-
-def _watched_vjp(_: Any, __: Any, ___: Any, kwargs: Any) -> Any:
-    def vjp(g: np.ndarray) -> tuple[float]:
-        kwargs["report"](g)
-        return (0.0,)
-
-    return vjp
-
-
-defvjp_argnums(_watched, _watched_vjp)
 
 
 def value_and_grad(loss: Callable[..., Any], params: Params, *args: Any) -> tuple[float, Params]:
     """`loss(params, *args)` and its gradient for each parameter.
 
-    Autograd's own rule for a dictionary walks every entry for each one that is read, which is
-    quadratic. Here each entry hangs from one scalar, and its gradient is collected as it arrives.
+    These are autograd's own tracer and rules. Its `grad` would take time quadratic in the number
+    of parameters, and keep every activation until the end.
     """
-    gradients: Params = {}
-
-    def traced(anchor: float) -> Any:
-        watched = {
-            name: _watched(anchor, value=p, report=partial(gradients.__setitem__, name))
-            for name, p in params.items()
-        }
-        return loss(watched, *args)
-
-    backward, value = autograd.make_vjp(traced)(0.0)
-    backward(np.ones_like(value))
+    leaves = {name: VJPNode.new_root() for name in params}
+    with trace_stack.new_trace() as trace:
+        result = loss({name: new_box(p, trace, leaves[name]) for name, p in params.items()}, *args)
+    value = getval(result)
+    gradients = _backward(result._node, np.ones_like(value)) if isbox(result) else {}
     return float(value), {
-        name: np.asarray(gradients[name]) if name in gradients else np.zeros_like(p)
-        for name, p in params.items()
+        name: np.asarray(gradients[leaf][0]) if leaf in gradients else np.zeros_like(params[name])
+        for name, leaf in leaves.items()
     }
+
+
+def _backward(end: VJPNode, g: np.ndarray) -> dict[VJPNode, tuple[Any, bool]]:
+    """Each leaf's gradient, with autograd's flag for whether it may be added to in place."""
+    gradients = {end: (g, False)}
+    for node in toposort(end):
+        if node.parents:
+            for parent, part in zip(node.parents, node.vjp(gradients.pop(node)[0]), strict=True):
+                gradients[parent] = add_outgrads(gradients.get(parent), part)
+            node.vjp = None  # That frees the activations which it needed.
+    return gradients

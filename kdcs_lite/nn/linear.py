@@ -39,6 +39,7 @@ class Frozen:
 
 
 def frozen(w: np.ndarray) -> Frozen:
+    """Weights that get no gradient, which `dense` then lays out only once."""
     return Frozen(checks.real(w))
 
 
@@ -63,7 +64,7 @@ def _check(x: np.ndarray, w: Any, b: np.ndarray) -> None:
 def _dense(w: Any, b: np.ndarray, *parts: np.ndarray, relu: bool) -> np.ndarray:
     x = _joined(parts)
     _check(x, w, b)
-    packed = w.packed if isinstance(w, Frozen) else pack(w, x.dtype)
+    packed = w.packed if isinstance(w, Frozen) else pack(w, x.dtype, once=True)
     return multiply(x.reshape(-1, w.shape[0]), packed, b, relu).reshape(*x.shape[:-1], len(b))
 
 
@@ -81,10 +82,11 @@ def _dense_vjp(argnums: Sequence[int], y: np.ndarray, args: Any, kwargs: Any) ->
         elif 1 in argnums:
             gradients[1] = g.sum(axis=0, dtype=dtype)
         if 0 in argnums:
-            gradients[0] = multiply(_joined(parts).reshape(-1, rows).T, pack(g, dtype))
+            gradients[0] = multiply(_joined(parts).reshape(-1, rows).T, pack(g, dtype, once=True))
         if wanted:
             first = 0 if isinstance(w, Frozen) else edges[wanted[0]]
-            dx = multiply(g, w.transposed if isinstance(w, Frozen) else pack(w[first:].T, dtype))
+            wt = w.transposed if isinstance(w, Frozen) else pack(w[first:].T, dtype, once=True)
+            dx = multiply(g, wt)
             for i in wanted:
                 gradients[i] = dx[:, edges[i] - first : edges[i + 1] - first].reshape(args[i].shape)
         return [gradients[i] for i in argnums]

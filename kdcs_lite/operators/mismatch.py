@@ -53,9 +53,8 @@ class Noise:
     def __post_init__(self) -> None:
         for name in ("gaussian", "drift", "photon"):
             checks.at_least(getattr(self, name), 0, f"the {name} noise")
-            object.__setattr__(
-                self, name, float(getattr(self, name))
-            )  # NumPy's would widen float32.
+            # A NumPy number would widen float32.
+            object.__setattr__(self, name, float(getattr(self, name)))
 
     def light(self, x: np.ndarray, Ax: np.ndarray) -> np.ndarray:
         """The light behind each reading."""

@@ -21,7 +21,6 @@ import numpy as np
 from ..errors import DivergenceError
 from ..images import Size
 from ..kernels import variation
-from ..operators import Operator
 from .inverse import DampedInverse
 
 # Each penalty's dual step, and its t for images of unit spread.
@@ -37,14 +36,14 @@ State = tuple[np.ndarray, np.ndarray]  # x (batch, n) and q (batch, 2, height, w
 
 
 class PrimalDual:
-    def __init__(self, A: Operator, size: Size) -> None:
-        self.A, self.size = A, size
-        self.inverse = DampedInverse(A)
+    """The iteration above, for one operator and any penalty."""
+
+    def __init__(self, inverse: DampedInverse, size: Size) -> None:
+        self.A, self.inverse, self.size = inverse.A, inverse, size
         # A typical pattern's squared norm, leaving out its mean.
-        probes = np.random.default_rng(0).normal(size=(4, A.shape[1]))
-        self.power = (
-            float(np.mean(A.forward(probes - probes.mean(axis=1, keepdims=True)) ** 2)) or 1.0
-        )
+        probes = np.random.default_rng(0).normal(size=(4, self.A.shape[1]))
+        probes -= probes.mean(axis=1, keepdims=True)
+        self.power = float(np.mean(self.A.forward(probes) ** 2)) or 1.0
 
     def start(self, x: np.ndarray) -> State:
         return np.array(x, order="C"), np.zeros((len(x), 2, *self.size), x.dtype)

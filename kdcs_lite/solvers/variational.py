@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 from .. import checks
 from ..errors import InputError
 from ..images import Size, as_size
-from ..operators import as_operator
+from ..kernels.threads import parallel_map
+from ..operators import Dense, Hadamard, as_operator
 from ..progress import share_bar
+from .inverse import DampedInverse
 from .primal_dual import PENALTIES, PrimalDual
 from .weights import choose_weights
 
-PIXELS_AT_ONCE = 1 << 17
+PIXELS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ def regularised(
     number or an array (...). Otherwise fine texture can be mistaken for noise, and smoothed.
     A solve ends once x moves by less than `tolerance` of its spread in a step.
     """
-    A, size, readings = as_operator(A), as_size(size), checks.finite_real(y, "readings")
+    inverse = A if isinstance(A, DampedInverse) else None  # Factors that several calls share.
+    A = inverse.A if inverse else as_operator(A)
+    size, readings = as_size(size), checks.finite_real(y, "readings")
     (m, n), batch = A.shape, readings.shape[:-1]
     checks.one_of(penalty, PENALTIES, "penalty")
     if A.dtype.kind == "c" or n != size[0] * size[1] or readings.shape[-1:] != (m,):
@@ -54,33 +58,39 @@ def regularised(
         )
     if weight is not None:
         checks.positive(weight, "the weight")
+    deviations = None
     if noise is not None:
-        noise = np.broadcast_to(checks.finite_real(noise, "the noise"), batch).ravel()
-    readings = readings.reshape(-1, m)
-    solver = PrimalDual(A, size)
-    x, (weights, noises) = (
-        np.empty((len(readings), n), readings.dtype),
-        np.empty((2, len(readings))),
-    )
-    step = max(1, PIXELS_AT_ONCE // n)
+        deviations = np.broadcast_to(checks.finite_real(noise, "the noise"), batch).ravel()
+    readings, solver = readings.reshape(-1, m), PrimalDual(inverse or DampedInverse(A), size)
+    x = np.empty((len(readings), n), readings.dtype)
+    weights, noises = np.empty((2, len(x)))
+
+    def solve(part: slice) -> None:
+        # Work on images of unit spread: λ then scales as x does, except for Tikhonov.
+        x_0 = solver.inverse(readings[part], 1e-3 * solver.power, iterations=20)
+        spread = x_0.std(axis=1, keepdims=True) + 1e-4 * abs(x_0).mean(axis=1, keepdims=True)
+        spread[spread == 0] = 1
+        unit = np.ones_like(spread) if penalty == "tikhonov" else spread
+        y_unit, state = readings[part] / spread, solver.start(x_0 / spread)
+        if weight:
+            lam = weight / unit
+        else:
+            s = None if deviations is None else deviations[part] / spread[:, 0]
+            chosen, s = choose_weights(solver, penalty, y_unit, state[0], s)
+            lam, noises[part] = chosen[:, None], s * spread[:, 0]
+        solver.run(penalty, y_unit, lam, state, tolerance, iterations)
+        x[part], weights[part] = state[0] * spread, (lam * unit)[:, 0]
+        show(part.stop / len(x))
+
+    pieces = min(-(-x.size // PIXELS_AT_ONCE), len(x))
+    parts = [slice(len(x) * i // pieces, len(x) * (i + 1) // pieces) for i in range(pieces)]
     with share_bar(penalty, 0, show_progress) as show:
-        for start in range(0, len(x), step):
-            part = slice(start, start + step)
-            # Work on images of unit spread: λ then scales as x does, except for Tikhonov.
-            x_0 = solver.inverse(readings[part], 1e-3 * solver.power, iterations=20)
-            spread = x_0.std(axis=1, keepdims=True) + 1e-4 * abs(x_0).mean(axis=1, keepdims=True)
-            spread[spread == 0] = 1
-            unit = np.ones_like(spread) if penalty == "tikhonov" else spread
-            y_unit, state = readings[part] / spread, solver.start(x_0 / spread)
-            if weight:
-                lam = weight / unit
-            else:
-                s = None if noise is None else noise[part] / spread[:, 0]
-                chosen, s = choose_weights(solver, penalty, y_unit, state[0], s)
-                lam, noises[part] = chosen[:, None], s * spread[:, 0]
-            solver.run(penalty, y_unit, lam, state, tolerance, iterations)
-            x[part], weights[part] = state[0] * spread, (lam * unit)[:, 0]
-            show((start + step) / len(x))
+        # A large image keeps all threads busy, and a user's own code may not be safe in several.
+        if n <= PIXELS_AT_ONCE and isinstance(A, Hadamard | Dense):
+            parallel_map(solve, parts)
+        else:
+            for part in parts:
+                solve(part)
     return Solution(
         x.reshape(*batch, n), weights.reshape(batch), None if weight else noises.reshape(batch)
     )

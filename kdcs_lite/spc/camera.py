@@ -134,7 +134,7 @@ class Camera:
         self, readings: ArrayLike, valid: ArrayLike | None, gain: ArrayLike | None = None
     ) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
         """`to_default_scale` with invalid readings zeroed, and the acquisitions grouped by which
-        of theirs are valid: a list of (mask of readings, mask of acquisitions)."""
+        of theirs are valid: a list of (mask of readings, numbers of acquisitions)."""
         values, m = np.atleast_2d(checks.floating(readings, "readings")), self.patterns.shape[0]
         masks = np.atleast_2d(np.ones(m, bool) if valid is None else np.asarray(valid, bool))
         if masks.shape not in ((1, m), (len(values), m)) or not masks.any(axis=1).all():
@@ -142,14 +142,18 @@ class Camera:
         if values.shape[1] == m and not masks.all():
             values = np.where(masks.reshape(masks.shape + (1,) * (values.ndim - 2)), values, 0)
         y = self.to_default_scale(values, gain)
-        kinds = {mask.tobytes(): mask for mask in masks}.values()
-        return y, [(k, np.broadcast_to((masks == k).all(axis=1), len(y))) for k in kinds]
+        if (masks == masks[0]).all():
+            return y, [(masks[0], np.arange(len(y)))]
+        groups: dict[bytes, list[int]] = {}
+        for item, mask in enumerate(masks):
+            groups.setdefault(mask.tobytes(), []).append(item)
+        return y, [(masks[items[0]], np.array(items)) for items in groups.values()]
 
     def gain_from_white(self, readings: ArrayLike, valid: ArrayLike | None = None) -> np.ndarray:
         """The gain of each channel, from readings of a scene that is 1 everywhere."""
         y, groups = self.usable_readings(readings, valid, 1.0)
         white = self.operator.forward(np.ones(self.operator.shape[1]))
-        energy = sum(items.sum() * np.sum(white[kept] ** 2) for kept, items in groups)
+        energy = sum(len(items) * np.sum(white[kept] ** 2) for kept, items in groups)
         if not energy:
             raise InputError("these patterns read zero for a white scene: pass the gain itself")
         return y.sum(axis=0) @ white / energy
@@ -177,11 +181,13 @@ class Camera:
         return cls(size, patterns, operator, noise, gain, saved["uncertainty"], saved["findings"])
 
     def save(self, path: PathLike) -> None:
+        """Write the calibration as one .npz."""
         arrays: dict[str, np.ndarray] = {}
         save_archive(path, "calibration", {"camera": self.describe(arrays)}, arrays)
 
     @classmethod
     def load(cls, path: PathLike) -> "Camera":
+        """Read what `save` wrote."""
         with open_archive(path, "calibration") as archive:
             return cls.from_archive(archive)
 

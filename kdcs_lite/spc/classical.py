@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..images import from_signals
 from ..operators import keep_rows
 from ..solvers import linear_inverse, regularised
+from ..solvers.inverse import DampedInverse
 from ..solvers.primal_dual import PENALTIES
 from .camera import Camera
 
@@ -55,15 +56,15 @@ def reconstruct(
         A = camera.operator if kept.all() else keep_rows(camera.operator, kept)
         if not A.forward(np.ones(n)).any():
             warnings.warn("no pattern measures the mean brightness, so it is 0", stacklevel=2)
-        usable = y[items][..., kept]
+        usable = y[items] if kept.all() else y[items][..., kept]
         if method == "linear":
             x[items] = linear_inverse(A, usable)
             continue
         s = None if noise is None else np.broadcast_to(noise, y.shape[:2])[items]
-        parts = []
+        parts, inverse = [], DampedInverse(A)
         for penalty in BLEND if method == "blend" else (method,):
             solution = regularised(
-                A, usable, camera.size, penalty, weight, noise=s, show_progress=show_progress
+                inverse, usable, camera.size, penalty, weight, noise=s, show_progress=show_progress
             )
             parts.append(solution.x)
             s = solution.noise

@@ -120,9 +120,9 @@ def _from_table(values: np.ndarray, length: int, layout: Layout, channels: int) 
             "row. Check the patterns or the model and --pairs, or say what holds acquisitions with "
             "--table rows or --table columns, or --table channels for one in colour"
         )
-    return {"rows": values[..., None], "columns": values.T[..., None], "channels": values[None]}[
-        table
-    ]
+    if table == "channels":
+        return values[None]
+    return (values if table == "rows" else values.T)[..., None]
 
 
 def _averaged(trace: np.ndarray, layout: Layout, wanted: int) -> np.ndarray:
@@ -130,6 +130,8 @@ def _averaged(trace: np.ndarray, layout: Layout, wanted: int) -> np.ndarray:
     if layout.samples is None:
         return trace
     count = int((trace.shape[1] + 1e-6) / layout.samples)
+    if not count:
+        return trace[:, :0]
     if count < 2 * wanted:  # A recording may run on a little; twice as long is another layout.
         count = min(count, wanted)
     edges = np.ceil(np.arange(count + 1) * layout.samples - 1e-6).astype(int)

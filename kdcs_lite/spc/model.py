@@ -85,6 +85,7 @@ class Model:
         warnings.warn(message, stacklevel=3)
 
     def save(self, path: PathLike) -> None:
+        """Write the model as one .npz."""
         arrays: dict[str, np.ndarray] = {}
         header = {
             "architecture": asdict(self.architecture),
@@ -99,6 +100,7 @@ class Model:
 
     @classmethod
     def load(cls, path: PathLike) -> "Model":
+        """Read what `save` wrote."""
         with open_archive(path, "camera model") as archive:
             header, params = archive.header, archive.group("params")
             architecture, channels = Architecture(**header["architecture"]), header["channels"]

@@ -1,7 +1,7 @@
 """What the camera's network minimises, and the batches that it sees."""
 
-import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import autograd.numpy as anp
@@ -27,9 +27,11 @@ class Examples:
     y: np.ndarray | None
     camera: Camera
 
+    def read(self, items: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.camera.sense(self.x[items], rng) if self.y is None else self.y[items]
+
     def take(self, items: np.ndarray, rng: np.random.Generator) -> Batch:
-        x = self.x[items]
-        return x, self.camera.sense(x, rng) if self.y is None else self.y[items]
+        return self.x[items], self.read(items, rng)
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,11 @@ class Objective:
     def draw(self, step: int, rng: np.random.Generator) -> Batch:
         """(x, the student's readings, and the teacher's of the same x if it runs)."""
         chosen = self.items[shuffled(len(self.items), self.batch, step, self.seed)]
-        how = self.recipe.distillation
-        teacher_rng = copy.deepcopy(rng) if how.readings == "part" else rng
-        x, y = self.examples.take(chosen, rng)
+        how, x = self.recipe.distillation, self.examples.x[chosen]
+        read = partial(self.examples.read, chosen)
         if self.teacher is None or not how.runs_teacher:
-            return x, y
-        return x, y, y if how.readings == "student" else self.teacher.camera.sense(x, teacher_rng)
+            return x, read(rng)
+        return x, *how.both_readings(read, partial(self.teacher.camera.sense, x), rng)
 
     def loss(self, params: Params, batch: Batch, rng: np.random.Generator) -> Any:
         (x, y), how = batch[:2], self.recipe.distillation

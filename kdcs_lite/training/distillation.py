@@ -1,5 +1,6 @@
 """The two distillation losses of Jacome et al., for any unrolled network."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -12,6 +13,8 @@ from autograd.extend import defvjp, primitive
 from .. import checks
 from ..errors import InputError
 from ..nn import constant, energy, lerp, squared_error, weighted_sum
+
+Read = Callable[[np.random.Generator], Any]
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,14 @@ class Distillation:
                 f"the teacher has {teacher} stages and the student {student}, so "
                 f"{self.last or 'all'} of them cannot be matched"
             )
+
+    def both_readings(
+        self, student: Read, teacher: Read, rng: np.random.Generator
+    ) -> tuple[Any, Any]:
+        """What each network sees, given how each one's sensor reads the batch."""
+        teacher_rng = copy.deepcopy(rng) if self.readings == "part" else rng
+        ours = student(rng)
+        return ours, ours if self.readings == "student" else teacher(teacher_rng)
 
     def target(self, x: np.ndarray, student: Sequence[Stage], teacher: Sequence[Stage]) -> Any:
         """What the task loss aims at. From the student's own readings y, a good teacher gives
