@@ -12,6 +12,7 @@ _SUBPACKAGES = (
     "experiments",
     "export",
     "files",
+    "images",
     "metrics",
     "mimo",
     "nn",

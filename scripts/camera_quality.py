@@ -9,12 +9,11 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from benchmarks.measure import run_kdcs
 from scipy import ndimage
 
 from kdcs_lite import datasets, images, spc
@@ -24,15 +23,8 @@ DIGITS = "--size 32 --order cake-cutting --count 256"
 
 def kdcs(command: str) -> str:
     """Run a command, and report its time and peak memory."""
-    began = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "kdcs_lite", *command.split()], stdout=subprocess.PIPE, text=True
-    )
-    printed = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"failed: {command}")
-    print(f"  kdcs {command}  [{time.perf_counter() - began:.1f} s, {usage.ru_maxrss >> 10} MB]")
+    printed, seconds, peak = run_kdcs(command)
+    print(f"  kdcs {command}  [{seconds:.1f} s, {peak} MB]")
     return printed
 
 

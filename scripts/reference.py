@@ -18,7 +18,8 @@ API = {
     "": "set_threads thread_count InputError",
     "spc": """Camera Camera.hadamard Camera.of Camera.simulated Camera.read Camera.gain_from_white
         Camera.save Camera.load frames write_patterns Layout prepare_readings Readings reconstruct
-        calibrate train Recipe Architecture Model Model.reconstruct Model.save Model.load score""",
+        calibrate calibration_report train Recipe Architecture Model Model.reconstruct Model.save
+        Model.load score""",
     "mimo": """detect Detection Constellation Link rayleigh measured_channels error_rates Point
         save_error_rates train Recipe EP DetNet Model Model.save Model.load""",
     "design": """fit Design Design.matrix Design.recover Design.save Design.load make_decoder Task
@@ -33,14 +34,15 @@ API = {
         value_and_grad Adam Soap Schedule""",
     "training": "train Settings shuffled Stage Distillation distillation_loss",
     "files": "read_array write_array read_images write_pictures",
+    "images": "as_images to_signals",
     "metrics": "psnr ssim",
     "datasets": "mnist_sample load_mnist power_law_sparse",
 }
 API_HEAD = """# API reference
 
-These names are public, with `spc.PRESETS`, `mimo.PRESETS` and `training.SOFT_TARGETS`. Any other
-may change. `help()` on a name gives its options and shapes, and [Library](library.md) has examples.
-`python scripts/reference.py` writes this page.
+These names are public, with `spc.PRESETS`, `mimo.PRESETS`, `design.METHODS` and
+`training.SOFT_TARGETS`. Any other may change. `help()` on a name gives its options and shapes, and
+[Library](library.md) has examples. `python scripts/reference.py` writes this page.
 """
 COMMANDS_HEAD = """# Command reference
 

@@ -136,3 +136,12 @@ def test_named_gradients_add_up_over_uses():
     params = {"a": np.array([1.0, 2.0]), "b": np.array(3.0), "unused": np.ones(2)}
     value, g = nn.value_and_grad(lambda p: anp.sum(p["a"] ** 2 * p["b"] + p["a"]), params)
     assert (value, g["a"].tolist(), g["b"], g["unused"].tolist()) == (18, [7, 13], 5, [0, 0])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_dense_row_is_the_same_bit_for_bit_in_any_batch(rng, dtype):
+    x, w, b = (rng.standard_normal(shape, dtype) for shape in ((70, 300), (300, 37), (37,)))
+    whole = nn.dense(x, w, b, relu=True)
+    for count in (1, 8, 9):
+        for weights in (w, np.asfortranarray(w), nn.frozen(w)):
+            assert np.array_equal(nn.dense(x[:count], weights, b, relu=True), whole[:count])

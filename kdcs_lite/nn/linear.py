@@ -14,6 +14,8 @@ from ..errors import InputError
 from ..kernels import rectified
 from ..kernels.dense import Packed, multiply, pack, through_relu
 
+FEW_ROWS = 8
+
 
 @dataclass(frozen=True)
 class Frozen:
@@ -60,12 +62,25 @@ def _check(x: np.ndarray, w: Any, b: np.ndarray) -> None:
         raise InputError(f"weights {w.shape} and bias {b.shape} do not fit an input of {x.shape}")
 
 
+def _times(
+    a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None, relu: bool = False
+) -> np.ndarray:
+    """`multiply` for a matrix b that is used once, in a's precision."""
+    if not (0 < len(a) <= FEW_ROWS and b.flags.f_contiguous):
+        return multiply(a, pack(b, a.dtype, once=True), bias, relu)
+    # Transposing b would cost more than the product. (bᵀ aᵀ)ᵀ has the very same sums.
+    c = np.ascontiguousarray(multiply(b.T, pack(a.T, a.dtype, once=True)).T)
+    c += 0 if bias is None else bias.astype(c.dtype, copy=False)
+    return np.maximum(c, 0, out=c) if relu else c
+
+
 @primitive
 def _dense(w: Any, b: np.ndarray, *parts: np.ndarray, relu: bool) -> np.ndarray:
     x = _joined(parts)
     _check(x, w, b)
-    packed = w.packed if isinstance(w, Frozen) else pack(w, x.dtype, once=True)
-    return multiply(x.reshape(-1, w.shape[0]), packed, b, relu).reshape(*x.shape[:-1], len(b))
+    rows = x.reshape(-1, w.shape[0])
+    y = multiply(rows, w.packed, b, relu) if isinstance(w, Frozen) else _times(rows, w, b, relu)
+    return y.reshape(*x.shape[:-1], len(b))
 
 
 def _dense_vjp(argnums: Sequence[int], y: np.ndarray, args: Any, kwargs: Any) -> Any:
@@ -76,17 +91,16 @@ def _dense_vjp(argnums: Sequence[int], y: np.ndarray, args: Any, kwargs: Any) ->
     wanted = [i for i in argnums if i >= 2]
 
     def vjp(g: np.ndarray) -> list[np.ndarray]:
-        g, gradients = g.reshape(-1, width), {}
+        g, gradients = g.reshape(-1, width).astype(dtype, copy=False), {}
         if gate is not None:
             g, gradients[1] = through_relu(g, gate)
         elif 1 in argnums:
             gradients[1] = g.sum(axis=0, dtype=dtype)
         if 0 in argnums:
-            gradients[0] = multiply(_joined(parts).reshape(-1, rows).T, pack(g, dtype, once=True))
+            gradients[0] = _times(_joined(parts).reshape(-1, rows).T, g)
         if wanted:
             first = 0 if isinstance(w, Frozen) else edges[wanted[0]]
-            wt = w.transposed if isinstance(w, Frozen) else pack(w[first:].T, dtype, once=True)
-            dx = multiply(g, wt)
+            dx = multiply(g, w.transposed) if isinstance(w, Frozen) else _times(g, w[first:].T)
             for i in wanted:
                 gradients[i] = dx[:, edges[i] - first : edges[i + 1] - first].reshape(args[i].shape)
         return [gradients[i] for i in argnums]

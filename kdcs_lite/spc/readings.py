@@ -21,7 +21,7 @@ DROPOUT_DEVIATIONS = 8  # and by this many standard deviations
 
 @dataclass(frozen=True)
 class Readings:
-    """Readings `values` (count, m[, channels]) in the lab's units, and where they are `valid` (count, m).
+    """`values` (count, m[, channels]) in the lab's units, and where they are `valid` (count, m).
 
     taken: how many of the m patterns the acquisition reached.
     dropouts: (count, m), true where the light or the detector failed.

@@ -1,0 +1,45 @@
+"""Timing calls and commands, and writing the figures. It imports nothing heavy."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from kdcs_lite.timing import best_seconds
+
+Row = tuple[object, ...]
+Table = Iterator[Row]
+
+
+def duration(seconds: float) -> str:
+    unit, size = ("s", 1) if seconds > 0.9995 else ("ms", 1e-3) if seconds > 9e-4 else ("µs", 1e-6)
+    return f"{seconds / size:.3g} {unit}"
+
+
+def versus(ours: float, theirs: float) -> Row:
+    """Both times, and how many times as fast ours is."""
+    return duration(ours), duration(theirs), f"{theirs / ours:.{1 + (theirs < 3 * ours)}f}x"
+
+
+def in_turns(jobs: Sequence[Callable], rounds: int = 3, budget: float = 0.1) -> list[float]:
+    """Each job's best time. They take turns, as a shared machine's clock wanders."""
+    times = [float("inf")] * len(jobs)
+    for _ in range(rounds):
+        for i, job in enumerate(jobs):
+            time.sleep(0.05)  # The other side's threads stop spinning.
+            times[i] = min(times[i], best_seconds(job, budget))
+    return times
+
+
+def run_kdcs(command: str) -> tuple[str, float, int]:
+    """What a command prints, its time, and its peak memory in MB: at least the caller's."""
+    began = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "kdcs_lite", *command.split()], stdout=subprocess.PIPE, text=True
+    )
+    printed = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {command}")
+    return printed, time.perf_counter() - began, usage.ru_maxrss >> 10
