@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from . import checks
 from .errors import InputError
+from .kernels.threads import blas_within_setting
 
 Size = tuple[int, int]
 MOST_PIXELS = 4096 * 4096
@@ -54,7 +55,8 @@ def resize(images: np.ndarray, size: Size) -> np.ndarray:
     checks.fits_memory(4 * np.prod(shape, dtype=float), f"a stack of {shape}", "use fewer images")
     down, across = (_triangle(old, new) for old, new in zip(images.shape[1:3], size, strict=True))
     planes = np.moveaxis(images, (1, 2), (-2, -1))
-    return np.ascontiguousarray(np.moveaxis(down @ planes @ across.T, (-2, -1), (1, 2)))
+    with blas_within_setting():
+        return np.ascontiguousarray(np.moveaxis(down @ planes @ across.T, (-2, -1), (1, 2)))
 
 
 def _triangle(old: int, new: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kdcs_lite import design, mimo, spc
+from kdcs_lite import design, experiments, mimo, spc
 
 STORED = Path(__file__).parent / "stored" / "version_1"
 
@@ -68,3 +68,17 @@ def test_designs(prior):
     with np.load(STORED / "recovered.npz") as found:
         np.testing.assert_allclose(made.recover(found["A"], found["y"]), found[prior], atol=1e-3)
     assert made.variances.sum() == pytest.approx(20)
+
+
+def test_finished_jobs_keep_their_keys():
+    x = np.arange(9 * 64).reshape(9, 8, 8) / 576
+    studies = (
+        experiments.camera_study(x, x, [0.3], steps=1),
+        experiments.detector_study([0.3]),
+        experiments.design_study(x, [(4, 0)], ["gaussian"], test=x, validation=x),
+    )
+    assert [study.jobs[0].key for study in studies] == [
+        "score_camera-d3e0e38263bc9c8bd720665b",
+        "score_detector-a5906e5d49646cc3342f5d4a",
+        "measure-0270d24f5870a07df9a1de24",
+    ]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from ..kernels.threads import blas_within_setting
 from ..solvers.lmmse import lmmse_gain
 from ..solvers.sparse import linear_system
 from .signals import as_rows, entry_variances
@@ -27,6 +28,7 @@ class Gaussian:
             raise InputError("the Gaussian model's arrays do not fit each other")
 
     @classmethod
+    @blas_within_setting()
     def fit(cls, signals: ArrayLike, rank: int = 1024) -> "Gaussian":
         """The linear MMSE decoder for signals like these.
 
@@ -47,6 +49,7 @@ class Gaussian:
         """The same variances, with the correlations of the leading components only."""
         return Gaussian(self.mu, self.F[:rank], self.psi + np.sum(self.F[rank:] ** 2, axis=0))
 
+    @blas_within_setting()
     def __call__(self, A: ArrayLike, y: ArrayLike, noise_var: float) -> np.ndarray:
         """x̂ = μ + C Aᵀ (A C Aᵀ + σ² I)⁻¹ (y − A μ)."""
         A, y = linear_system(A, y, len(self.mu), noise_var)

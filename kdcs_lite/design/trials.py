@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import DivergenceError, InputError
+from ..kernels.threads import blas_within_setting
 
 # (A (ℓ, n), y (count, ℓ), the variance of z) → estimates (count, n)
 Decoder = Callable[[np.ndarray, np.ndarray, float], ArrayLike]
@@ -53,7 +54,8 @@ class Task:
 
     def squared_errors(self, A: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(x − x̂)² for signals x (count, n) that are measured through A."""
-        y = x @ A.T + math.sqrt(self.noise_var) * rng.standard_normal((len(x), len(A)))
+        with blas_within_setting():
+            y = x @ A.T + math.sqrt(self.noise_var) * rng.standard_normal((len(x), len(A)))
         estimate = np.asarray(self.decoder(A, y, self.noise_var))
         if estimate.shape[:1] != x.shape[:1] or estimate.size != x.size:
             raise InputError(f"the decoder returned shape {estimate.shape} for signals {x.shape}")

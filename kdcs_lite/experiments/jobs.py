@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import __version__
 from ..files import open_archive, save_archive
 from ..kernels.threads import blas_threads
 from ..training.checkpoints import fingerprint
 
+RESULTS_VERSION = "0.2.0"  # the last release that changed what a job computes
 MOST_JOBS = 100_000  # in one study
 
 
@@ -27,7 +27,7 @@ class Job:
         self.function = function
         self.needs = {name: job for name, job in settings.items() if isinstance(job, Job)}
         self.settings = {name: value for name, value in settings.items() if name not in self.needs}
-        place = (__version__, function.__module__, function.__qualname__)
+        place = (RESULTS_VERSION, function.__module__, function.__qualname__)
         self.key = f"{function.__name__}-{fingerprint(place, _plain(settings))[:24]}"
 
     def __str__(self) -> str:

@@ -171,3 +171,10 @@ def blas_threads(count: int = 1) -> Iterator[None]:
             _blas_users -= 1
             if not _blas_users:
                 _blas_limit.restore_original_limits()
+
+
+@contextmanager
+def blas_within_setting() -> Iterator[None]:
+    """Hold BLAS to `thread_count()`, unless it is limited already."""
+    with nullcontext() if _blas_users else blas_threads(thread_count()):
+        yield

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import InputError
+from ..kernels.threads import blas_within_setting
 from ..operators import gaussian_noise
 
 
@@ -24,7 +25,8 @@ def rayleigh(
         return W
     R = (correlation ** abs(np.subtract.outer(range(n), range(n))) for n in (rx, tx))
     left, right = (np.linalg.cholesky(part).astype(W.dtype) for part in R)
-    return left @ W @ right.T
+    with blas_within_setting():
+        return left @ W @ right.T
 
 
 def finite_items(array: np.ndarray, axes: int, name: str, skip: bool) -> np.ndarray:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from .. import checks
 from ..errors import InputError
 from ..kernels import dense
+from ..kernels.threads import blas_within_setting
 from .base import Operator
 from .composite import Product, Selection
 from .hadamard import Hadamard
@@ -27,7 +28,8 @@ class Dense(Operator):
     def _times(self, x: np.ndarray, adjoint: bool) -> np.ndarray:
         if self.dtype.kind == "c":
             right = self.entries.conj() if adjoint else self.entries.T
-            return x @ right.astype(np.result_type(x, np.complex64), copy=False)
+            with blas_within_setting():
+                return x @ right.astype(np.result_type(x, np.complex64), copy=False)
         if x.dtype.kind == "c":
             return self._times(x.real, adjoint) + 1j * self._times(x.imag, adjoint)
         key = (adjoint, x.dtype)

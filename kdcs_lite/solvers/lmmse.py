@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from ..kernels.threads import blas_within_setting
+
 FLOOR = 1e-9  # least noise variance, as a share of the readings' own: float32 resolves no more
 
 
+@blas_within_setting()
 def lmmse_gain(A: np.ndarray, AC: np.ndarray, noise_variance: float) -> np.ndarray:
     """K = C Aᵀ (A C Aᵀ + s² I)⁻¹ of shape (n, m), from A and the product A C, both (m, n).
 

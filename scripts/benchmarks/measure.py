@@ -13,13 +13,13 @@ Table = Iterator[Row]
 
 
 def duration(seconds: float) -> str:
-    unit, size = ("s", 1) if seconds > 0.9995 else ("ms", 1e-3) if seconds > 9e-4 else ("µs", 1e-6)
+    unit, size = next(u for u in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if seconds > 0.999 * u[1])
     return f"{seconds / size:.3g} {unit}"
 
 
 def versus(ours: float, theirs: float) -> Row:
     """Both times, and how many times as fast ours is."""
-    return duration(ours), duration(theirs), f"{theirs / ours:.{1 + (theirs < 3 * ours)}f}x"
+    return duration(ours), duration(theirs), f"{theirs / ours:.3g}x"
 
 
 def in_turns(jobs: Sequence[Callable], rounds: int = 3, budget: float = 0.1) -> list[float]:

@@ -12,6 +12,8 @@ from .measure import Table
 
 JOBS = ("infer", "train", "distill")
 ONE_THREAD = dict.fromkeys(("KDCS_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# Without the processor's own instructions, bfloat16 is too slow to time on a large batch.
+HAS_BF16 = sys.platform == "linux" and "bf16" in Path("/proc/cpuinfo").read_text()
 
 
 def _table(network: str, peer: Path, runs: list[tuple[str, int, str]], repeated: int) -> Table:
@@ -37,12 +39,16 @@ def _both(batch: int, variant: str = "") -> list[tuple[str, int, str]]:
 
 
 def admm(peer: Path) -> Table:
-    others = [("PyTorch", 16, ""), ("PyTorch", 1, "bfloat16"), ("kdcs_lite", 600, "")]
+    others = [
+        ("PyTorch", 16, ""),
+        ("PyTorch", 32 if HAS_BF16 else 1, "bfloat16"),
+        ("kdcs_lite", 600, ""),
+    ]
     return _table("admm", peer, _both(32) + _both(1) + _both(16, "one thread") + others, 4)
 
 
 def detnet(peer: Path) -> Table:
-    others = [("PyTorch", 500, "bfloat16")]
+    others = [("PyTorch", 5000 if HAS_BF16 else 500, "bfloat16")]
     yield from _table("detnet", peer, _both(5000) + _both(1) + _both(500) + others, 2)
     # Only now, since each process above counts this one's memory too.
     from .functions import detection
