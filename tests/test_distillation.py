@@ -96,3 +96,10 @@ def test_ep_can_teach_detnet(rng):
     assert loss < 0.9 * alone.loss(params, batch, rng)  # E[x | y] is nearer to zero than x is.
     assert taught.how == SOFT_TARGETS
     assert all(g.dtype == np.float32 for g in gradients.values())
+
+
+def test_a_teachers_own_pilots_do_not_matter_to_a_larger_student(rng):
+    link = mimo.Link(2, 2, "qpsk", "receive", pilots=2)
+    teacher = mimo.Model(mimo.EP(), mimo.EP().initial_params(), link.describe())
+    student = mimo.train(mimo.Link(3, 3, "qpsk", "receive"), (5, 9), teacher=teacher, steps=1)
+    assert student.training["distilled"]

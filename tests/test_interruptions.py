@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import threading
 import time
 from contextlib import contextmanager
 from importlib import import_module
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tqdm import tqdm
 
 from kdcs_lite import files
 from kdcs_lite.cli.main import main
@@ -52,6 +54,16 @@ def result(folder):
         return {name: array.tobytes() for name, array in archive.arrays.items()}
 
 
+def started(line):
+    def run():
+        tqdm.set_lock(threading.RLock())  # A killed child must not keep the parent's lock.
+        main(line.split())
+
+    child = multiprocessing.get_context("fork").Process(target=run)
+    child.start()
+    return child
+
+
 def leftovers():
     return [*Path().rglob("*.partial"), *Path().rglob("*.checkpoint.npz")]
 
@@ -69,10 +81,7 @@ def test_kills_at_random_moments(kdcs, rng, job):
     seconds = time.perf_counter() - began
     forget_finished_jobs()
     for stop in [signal.SIGKILL, signal.SIGTERM, signal.SIGKILL] * int(os.getenv("KDCS_KILLS", 1)):
-        child = multiprocessing.get_context("fork").Process(
-            target=main, args=[command(job, "cut").split()]
-        )
-        child.start()
+        child = started(command(job, "cut"))
         time.sleep(rng.uniform(0, seconds / 2))
         os.kill(child.pid, stop)
         child.join()
@@ -86,15 +95,14 @@ def test_kills_at_random_moments(kdcs, rng, job):
 
 
 def test_a_killed_run_goes_on_from_its_checkpoint(kdcs):
-    words = command("spc train", "cut").replace("--steps 30", "--steps 100").split()
-    child = multiprocessing.get_context("fork").Process(target=main, args=[words])
-    child.start()
+    line = command("spc train", "cut").replace("--steps 30", "--steps 100")
+    child = started(line)
     while not Path("cut/a.checkpoint.npz").exists() and child.is_alive():
         time.sleep(0.005)
     child.kill()
     child.join()
-    assert "resuming" in kdcs(" ".join(words))
-    kdcs(" ".join(words).replace("cut/", "whole/"))
+    assert "resuming" in kdcs(line)
+    kdcs(line.replace("cut/", "whole/"))
     assert result("cut") == result("whole")
 
 

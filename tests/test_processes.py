@@ -79,15 +79,15 @@ def test_kernels_at_other_vector_widths(features):
     assert "23 passed" in printed
 
 
-ONE_SETTING = """
-import os, numpy as np, threadpoolctl, kdcs_lite
-from kdcs_lite.kernels.threads import blas_within_setting
-os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-with blas_within_setting():
-    print(kdcs_lite.thread_count(), threadpoolctl.threadpool_info()[0]["num_threads"])
-"""
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity")
-def test_the_thread_count_follows_affinity_and_holds_blas():
-    assert python("-c", ONE_SETTING, KDCS_THREADS="") == "1 1\n"
+def test_the_thread_count_follows_affinity():
+    code = "import os, kdcs_lite; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]);"
+    assert python("-c", code + "print(kdcs_lite.thread_count())", KDCS_THREADS="") == "1\n"
+
+
+def test_the_thread_count_holds_blas():
+    code = (
+        "import numpy, threadpoolctl, kdcs_lite.kernels.threads as t;"
+        "print(t.blas_within_setting()(threadpoolctl.threadpool_info)()[0]['num_threads'])"
+    )
+    assert python("-c", code, KDCS_THREADS="1") == "1\n"

@@ -44,8 +44,12 @@ def numbers(text: str) -> list[float]:
 
 
 def check_output(out: Any, suffixes: Collection[str], inputs: Iterable[Any]) -> None:
-    """Before any work, refuse an output of the wrong kind, unwritable, or one of the inputs."""
+    """Before any work, refuse an output of the wrong kind, unwritable, or one of the inputs.
+
+    What a killed run left of the same output is removed.
+    """
     from ..files import source_file
+    from ..files.atomic import remove_partials
     from ..files.pictures import READABLE
 
     path = Path(out)
@@ -60,9 +64,10 @@ def check_output(out: Any, suffixes: Collection[str], inputs: Iterable[Any]) -> 
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"{out}: cannot write in {folder}")
+    remove_partials(path)
 
 
-def stem_for(out: str, endings: Collection[str], inputs: Collection[Any]) -> Path:
+def stem_for(out: str | Path, endings: Collection[str], inputs: Collection[Any]) -> Path:
     """NAME from `--out NAME` or `--out NAME.csv`, once NAME with each ending is checked."""
     stem = Path(out).with_suffix("") if Path(out).suffix.lower() in endings else Path(out)
     for ending in endings:

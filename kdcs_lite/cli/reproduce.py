@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, StudyError, naming
-from .common import Args, add_command, check_output, note
+from .common import Args, add_command, note, stem_for
 from .study_options import add_workers, run_jobs
 
 
@@ -57,9 +57,12 @@ def reproduce(args: Args) -> None:
         print(path.read_text("utf-8-sig"), end="")
         return
     studies, folder = _studies(plan, path, args), args.out / "jobs"
+    endings, inputs = (
+        (".csv", ".json", ".png", "-samples.png", "-maps.png"),
+        _inputs(plan, path, args),
+    )
     for name in studies:
-        for ending in (".csv", ".json", ".png"):
-            check_output(args.out / f"{name}{ending}", (ending,), _inputs(plan, path, args))
+        stem_for(args.out / name, endings, inputs)
     jobs = [job for study in studies.values() for job in study.jobs]
     groups = {name: study.jobs for name, study in studies.items()} if args.estimate else {}
     for name, own in (groups | {"in all": jobs}).items():

@@ -55,4 +55,3 @@ def resumable(out: str) -> Iterator[Path]:
     yield checkpoint
     checkpoint.unlink(missing_ok=True)
     remove_partials(checkpoint)
-    remove_partials(out)

@@ -175,6 +175,10 @@ def blas_threads(count: int = 1) -> Iterator[None]:
 
 @contextmanager
 def blas_within_setting() -> Iterator[None]:
-    """Hold BLAS to `thread_count()`, unless it is limited already."""
-    with nullcontext() if _blas_users else blas_threads(thread_count()):
+    """Hold BLAS to `thread_count()` if that is not every core, and it is not limited already."""
+    with (
+        nullcontext()
+        if _blas_users or thread_count() >= _allowed_cores()
+        else blas_threads(thread_count())
+    ):
         yield

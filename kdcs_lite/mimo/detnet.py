@@ -54,23 +54,17 @@ class DetNet:
 
     def shapes(self, n: int) -> dict[str, tuple[int, ...]]:
         """Of each parameter. `mse` is the last x's error, which scales the soft bits."""
-        layer = {
-            "W1": (5 * n, 8 * n),
-            "b1": (8 * n,),
-            "W23": (8 * n, 3 * n),
-            "b23": (3 * n,),
-            "t": (),
-        }
+        z, heads = 8 * n, 3 * n
+        layer = {"W1": (5 * n, z), "b1": (z,), "W23": (z, heads), "b23": (heads,), "t": ()}
         return {"mse": ()} | {f"{l}.{k}": s for l in range(self.stages) for k, s in layer.items()}
 
     def initial_params(self, n: int, rng: np.random.Generator) -> Params:
         checks.fits_memory(256 * n * n * self.stages, f"DetNet for {n} real entries", "use ep")
-        return {
-            name: 0.01 * rng.standard_normal(shape, np.float32)
-            if shape
-            else np.array(1 if name == "mse" else 0.1, np.float32)
+        params = {
+            name: 0.01 * rng.standard_normal(shape, np.float32) if shape else np.array(0.1, "f4")
             for name, shape in self.shapes(n).items()
         }
+        return params | {"mse": np.array(1, "f4")}
 
     def run(
         self, params: Params, problem: Problem, constellation: Constellation

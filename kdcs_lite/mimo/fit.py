@@ -1,7 +1,6 @@
 """Training a detector on a simulated link, alone or from a teacher."""
 
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -103,11 +102,11 @@ class Objective:
         if self.teacher is None or not self.how.runs_teacher:
             problem, taught = link.receive(*sent, rng), ()
         else:
-            theirs = replace(
-                link, **{name: self.teacher.link[name] for name in ("sigma", "pilots")}
-            )
+            error = {name: self.teacher.link[name] for name in ("sigma", "pilots")}
             problem, taught = self.how.both_readings(
-                partial(link.receive, *sent), partial(theirs.receive, *sent), rng
+                lambda rng: link.receive(*sent, rng),
+                lambda rng: replace(link, **error).receive(*sent, rng),
+                rng,
             )
         scale = self.recipe.network.loss_scale(problem, link.constellation.levels[digits])
         return digits, np.full(count, scale), *problem, *taught

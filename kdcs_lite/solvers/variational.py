@@ -85,7 +85,7 @@ def regularised(
     pieces = min(-(-x.size // PIXELS_AT_ONCE), len(x))
     parts = [slice(len(x) * i // pieces, len(x) * (i + 1) // pieces) for i in range(pieces)]
     with share_bar(penalty, 0, show_progress) as show:
-        # A large image keeps all threads busy, and a user's own code may not be safe in several.
+        # Large images go in turn, to bound memory. A user's own code may not be safe in threads.
         if n <= PIXELS_AT_ONCE and isinstance(A, Hadamard | Dense):
             parallel_map(solve, parts)
         else:

@@ -11,7 +11,7 @@ import numpy as np
 from .. import checks
 from ..errors import InputError
 from ..files import atomic_write
-from ..files.atomic import PathLike, remove_partials, temporary_beside
+from ..files.atomic import PathLike, temporary_beside
 from ..images import Size, as_size
 from ..progress import share_bar
 from .camera import Camera
@@ -58,7 +58,6 @@ def write_patterns(
 ) -> int:
     """Write the frames to one `.npy`, or as 1-bit pictures in a new folder. Returns their count."""
     path, count = Path(path), camera.patterns.shape[0] * (2 if kind == "pairs" else 1)
-    remove_partials(path)
     with share_bar("patterns", 0, show_progress) as show:
 
         def shown() -> Iterator[np.ndarray]:
