@@ -237,3 +237,19 @@ def test_detnets_loss_as_published(rng):
     errors = [np.log(l) * np.sum((x - stage.x) ** 2) for l, stage in enumerate(stages, 1)]
     loss = network.loss(stages, None, digits, x, network.loss_scale(problem, x))
     assert loss == pytest.approx(sum(errors) / np.sum((x - x_LS) ** 2), rel=5e-3)
+
+
+def test_detnet_keeps_the_weights_with_the_fewest_errors_whatever_their_loss():
+    link, network = Link(3, 6, "qpsk", "receive"), mimo.DetNet(4)
+    levels, digits = link.constellation.levels, np.array([[0, 1, 1, 0]])
+    timid, one_wrong = 0.01 * levels[digits], levels[digits] * [1, 1, 1, -0.01]
+    errors = [
+        network.validation_error([training.Stage(x, None)], None, digits, levels)
+        for x in (timid, one_wrong)
+    ]
+    assert errors == pytest.approx([0, 0.25], abs=1e-5)
+    recipe = replace(mimo.PRESETS["detnet"], network=network, batch=200, steps=40)
+    model = mimo.train(link, (8, 8), preset=recipe)
+    kept = min(record["validation"] for record in model.training["history"])
+    measured = mimo.error_rates(link, {"": model}, [8], errors=2000, most_vectors=8000)[0].ber
+    assert kept == pytest.approx(measured, rel=0.15)

@@ -74,11 +74,9 @@ def test_finished_jobs_keep_their_keys():
     x = np.arange(9 * 64).reshape(9, 8, 8) / 576
     studies = (
         experiments.camera_study(x, x, [0.3], steps=1),
-        experiments.detector_study([0.3]),
         experiments.design_study(x, [(4, 0)], ["gaussian"], test=x, validation=x),
     )
     assert [study.jobs[0].key for study in studies] == [
         "score_camera-d3e0e38263bc9c8bd720665b",
-        "score_detector-a5906e5d49646cc3342f5d4a",
         "measure-0270d24f5870a07df9a1de24",
     ]

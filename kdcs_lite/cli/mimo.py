@@ -156,10 +156,10 @@ def train(args: Args) -> None:
             show_progress=True,
         )
         model.save(args.out)
-    losses = [record["validation"] for record in model.training["history"]]
+    errors = [record["validation"] for record in model.training["history"]]
     print(
         f"wrote {args.out}: {model.training['steps']} steps in {model.training['seconds']:.0f} s, "
-        f"validation loss from {losses[0]:.4g} to {min(losses):.4g}"
+        f"validation error from {errors[0]:.4g} to {min(errors):.4g}"
     )
 
 

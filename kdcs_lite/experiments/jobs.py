@@ -12,7 +12,8 @@ from ..files import open_archive, save_archive
 from ..kernels.threads import blas_threads
 from ..training.checkpoints import fingerprint
 
-RESULTS_VERSION = "0.2.0"  # the last release that changed what a job computes
+# The last release that changed what a job's function computes, if that is after the first.
+FIRST_RELEASE, CHANGED_IN = "0.2.0", {"train_detector": "0.3.0"}
 MOST_JOBS = 100_000  # in one study
 
 
@@ -27,7 +28,8 @@ class Job:
         self.function = function
         self.needs = {name: job for name, job in settings.items() if isinstance(job, Job)}
         self.settings = {name: value for name, value in settings.items() if name not in self.needs}
-        place = (RESULTS_VERSION, function.__module__, function.__qualname__)
+        release = CHANGED_IN.get(function.__name__, FIRST_RELEASE)
+        place = (release, function.__module__, function.__qualname__)
         self.key = f"{function.__name__}-{fingerprint(place, _plain(settings))[:24]}"
 
     def __str__(self) -> str:

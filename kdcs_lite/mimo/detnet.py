@@ -94,6 +94,17 @@ class DetNet:
         weights = [math.log(l) / (len(x) * scale) for l in range(2, len(stages) + 1)]
         return weighted_sum(weights, *(squared_error(s.x, x) for s in stages[1:]))
 
+    def validation_error(
+        self, stages: list[Stage], _: None, digits: np.ndarray, levels: np.ndarray
+    ) -> float:
+        """The share of wrong decisions, with ties broken by the squared error.
+
+        The loss would not do: at the published settings it rises while the errors fall.
+        """
+        gaps = np.abs(stages[-1].x - levels[:, None, None])
+        wrong = np.mean(gaps.argmin(axis=0) != digits)
+        return float(wrong + 1e-6 * np.mean((stages[-1].x - levels[digits]) ** 2))
+
     def loss_scale(self, problem: Problem, x: np.ndarray) -> float:
         """The mean of ‖x − x_LS‖²."""
         system = NormalEquations(problem.A, problem.y)

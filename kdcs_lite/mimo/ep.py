@@ -92,6 +92,11 @@ class EP:
         sent = digits == np.arange(len(log_p))[:, None, None]
         return (squared_error(stages[-1].x, x) - 1e-3 * anp.sum(log_p * sent)) / x.size
 
+    def validation_error(
+        self, stages: list[Stage], log_p: Any, digits: np.ndarray, levels: np.ndarray
+    ) -> float:
+        return self.loss(stages, log_p, digits, levels[digits], 1.0)
+
     def loss_scale(self, *_: Any) -> float:
         return 1.0
 

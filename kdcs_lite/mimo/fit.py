@@ -149,14 +149,20 @@ def train(
     held, piece = alone.draw(0, rng), settings.piece
     pieces = [tuple(array[i : i + piece] for array in held) for i in range(0, len(held[0]), piece)]
     used = recipe if teacher else replace(recipe, distillation=PRINTED)
+
+    def validate(params: Params) -> float:
+        def total(part: Batch) -> float:
+            ran = network.run(params, Problem(*part[2:]), link.constellation)
+            return len(part[0]) * network.validation_error(*ran, part[0], link.constellation.levels)
+
+        return sum(map(total, pieces)) / len(held[0])
+
     result = training.train(
         objective.loss,
         start,
         objective.draw,
         settings,
-        validate=lambda params: (
-            sum(alone.loss(params, p, rng) * len(p[0]) for p in pieces) / len(held[0])
-        ),
+        validate=validate,
         checkpoint=checkpoint,
         identity=(link, link.measured, snr_db, used, teacher and teacher.params),
         show_progress=show_progress,

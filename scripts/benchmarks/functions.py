@@ -235,7 +235,7 @@ def _seconds(call: Callable) -> float:
     began = time.perf_counter()
     call()
     once = time.perf_counter() - began
-    return once if once > 0.4 else best_seconds(call, 0.1)
+    return once if once > 0.1 else best_seconds(call, 0.1)
 
 
 def _peak_megabytes(call: Callable) -> float:
