@@ -12,7 +12,7 @@ from . import buffers
 from .compiler import kernel
 from .product import product
 from .threads import parallel_for
-from .vector import address, at_least, lanes, load, store
+from .vector import address, at_least, lanes, load, release, store
 
 BLOCK_ROWS = 48
 BLOCK_DEPTH = 256
@@ -82,6 +82,7 @@ def _multiply(
             for v in range(whole, width):
                 value = sums[r, v] + bias[j + v]
                 out[v] = floor if value < floor else value
+    release(sums)
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from .compiler import inlined, kernel, subroutine
 from .threads import parallel_for, thread_count
-from .vector import Lanes, Pointer, address, butterflies, lanes, load, store
+from .vector import Lanes, Pointer, address, butterflies, lanes, load, release, store
 
 CACHED = 4096  # entries that finish all their levels while in the first-level cache
 GRAIN = 1 << 16  # entries worth waking a thread for
@@ -131,6 +131,7 @@ def _pick_rows(
         for part in range(parts):
             for j in range(len(rows)):
                 y[item, parts * j + part] = full[parts * rows[j] + part]
+    release(full)
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 from . import buffers
 from .compiler import inlined, kernel, subroutine
 from .threads import parallel_for
-from .vector import Lanes, Pointer, address, lanes, load, store, zeros
+from .vector import Lanes, Pointer, address, lanes, load, release, store, zeros
 
 GRAIN = 1 << 17  # entries of matrices worth waking a thread for
 
@@ -65,6 +65,7 @@ def _normal_equations(
                 store(out + (i * n + j) * w, entry)
                 store(out + (j * n + i) * w, entry)
         _separate(address(b) + first * n, b_w, count, n)
+    release(space)
 
 
 @kernel
@@ -78,6 +79,7 @@ def _times(start: int, stop: int, out: np.ndarray, G: np.ndarray, x: np.ndarray)
         for i in range(n):
             store(out_w + i * w, _dot(address(G) + (block * n + i) * n * w, x_w, n))
         _separate(address(out) + first * n, out_w, count, n)
+    release(space)
 
 
 @kernel
@@ -132,6 +134,7 @@ def _solve(
                 store(address(inverse) + ((block * n + j) * row + i * w), entry)
         _separate(address(mean) + first * n, mean_w, count, n)
         _separate(address(variance) + first * n, variance_w, count, n)
+    release(space)
 
 
 def normal_equations(A: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -72,12 +72,19 @@ def _as_vector(context: Any, builder: Any, vector: Vector, value: Any, kind: Any
 
 @intrinsic
 def address(_: Any, array: Any) -> Any:
-    """A pointer to an array's first entry. The array must outlive it: pass it as an argument."""
+    """A pointer to an array's first entry. The array is an argument, or ends with `release`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
 
     return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic
+def release(_: Any, arrays: Any) -> Any:
+    """Keep an array or a tuple of them until here. Numba frees each one at its last mention,
+    whatever still points into it."""
+    return types.void(arrays), lambda *_: None
 
 
 @intrinsic

@@ -5,7 +5,7 @@ import numpy as np
 from . import buffers
 from .compiler import kernel
 from .product import product
-from .vector import address, lanes
+from .vector import address, lanes, release
 
 ROWS = 12  # of a triangle, taken at once
 DEPTH = 128
@@ -73,6 +73,7 @@ def _forms(
                     for j in range(columns):
                         q_k[j] += block[row, j] * block[row, j]
                         t_k[j] += block[row, j] * z_i
+    release((M, U, block))
 
 
 class WideSystems:
