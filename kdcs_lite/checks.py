@@ -12,6 +12,7 @@ from .errors import InputError
 T = TypeVar("T")
 
 MEMORY_LIMIT = 4 << 30  # bytes that one array or one dense fit may take
+_REAL = (np.dtype(np.float32), np.dtype(np.float64))
 
 
 def floating(values: ArrayLike, name: str = "the array") -> np.ndarray:
@@ -27,6 +28,8 @@ def floating(values: ArrayLike, name: str = "the array") -> np.ndarray:
 
 def real(values: ArrayLike, name: str = "the input") -> np.ndarray:
     """As `floating`, refusing complex numbers."""
+    if type(values) is np.ndarray and values.dtype in _REAL:
+        return values
     array = floating(values, name)
     if array.dtype.kind == "c":
         raise InputError(f"{name} must be real, not complex")

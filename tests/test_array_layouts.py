@@ -1,5 +1,9 @@
 """No array that a public call accepts can make a kernel read or write out of bounds."""
 
+import ctypes
+import mmap
+import sys
+
 import numpy as np
 import pytest
 
@@ -15,6 +19,18 @@ def awkward(a):
     yield from (frozen, a.astype(a.dtype.newbyteorder(">")), shifted)
 
 
+def fenced(array, at_end):
+    """A copy that touches memory which cannot be read, so that one step too far is a crash."""
+    page = mmap.PAGESIZE
+    size = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for fence in (memory, memory[page + size :]):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence.ctypes.data), page, 0) == 0
+    copy = np.ndarray(array.shape, array.dtype, memory, page + (size - array.nbytes) * at_end)
+    copy[...] = array
+    return copy
+
+
 def solve(A, y):
     system = nn.NormalEquations(A, y)
     return system.solve(np.ones_like(system.b), system.b)
@@ -23,6 +39,9 @@ def solve(A, y):
 CAMERA = spc.Camera.hadamard(4, count=9)
 CALLS = {
     "dense": (nn.dense, (5, 7), (7, 3), (3,)),
+    "wide dense": (nn.dense, (3, 35), (35, 83), (83,)),
+    "transposed dense": (lambda x, w, b: nn.dense(x.T, w.T, b), (35, 29), (51, 35), (51,)),
+    "dense in parts": (lambda x, v, w, b: nn.dense((x, v), w, b), (3, 17), (3, 2), (19, 5), (5,)),
     "dense stack": (
         lambda x, w, b: nn.dense_stack(x, [nn.frozen(w)] * 2, [b, b]),
         (5, 7),
@@ -31,6 +50,7 @@ CALLS = {
     ),
     "convolution": (nn.conv3x3, (2, 5, 7, 3), (3, 3, 3, 5), (5,)),
     "solve": (solve, (3, 5, 2), (3, 5)),
+    "wide solve": (solve, (17, 45, 19), (17, 45)),
     "adam": (lambda p, g: nn.Adam().update({"p": p}, {"p": g}, {}, 1, 0.1)[0]["p"], (3, 5), (3, 5)),
     "fwht": (operators.fwht, (3, 128)),
     "blur": (lambda x, k: operators.Blur((4, 5), k).adjoint(x), (3, 20), (3, 3)),
@@ -54,6 +74,16 @@ def test_any_memory_layout_gives_the_same_result(rng, name):
     expected = function(*args)
     for given in zip(*map(awkward, args), strict=True):
         np.testing.assert_allclose(function(*given), expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("name", CALLS)
+def test_nothing_beside_an_array_is_touched(rng, name):
+    function, *shapes = CALLS[name]
+    args = [rng.standard_normal(shape, np.float32) for shape in shapes]
+    for at_end in (False, True):
+        found = function(*(fenced(array, at_end) for array in args))
+        np.testing.assert_allclose(found, function(*args), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", [name for name in CALLS if name != "adam"])

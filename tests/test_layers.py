@@ -118,6 +118,53 @@ def test_dense_layer_takes_its_input_in_parts(rng, weights):
     np.testing.assert_allclose(np.hstack(grad(layer)((b, c))), (g @ w.T)[:, 2:])
 
 
+@given(
+    st.integers(1, 800),
+    st.integers(1, 600),
+    st.integers(1, 70),
+    st.text("CF", min_size=2, max_size=2),
+)
+@example(385, 257, 33, "FF")
+@example(8, 513, 64, "CC")
+def test_dense_layer_across_its_blocks_in_either_order(rows, inputs, outputs, orders):
+    rng = np.random.default_rng(0)
+    x, w = (
+        np.asarray(rng.integers(-9, 9, shape), "f4", order)
+        for shape, order in zip(((rows, inputs), (inputs, outputs)), orders, strict=True)
+    )
+    assert np.array_equal(nn.dense(x, w, w[0]), x @ w + w[0])
+
+
+@given(st.integers(0, 20), st.integers(0, 40), st.integers(0, 40))
+def test_columns_and_lerp(start, width, rest):
+    def loss(columns, lerp):
+        return lambda ax: anp.sum(lerp(ax[0], columns(ax[1], start, start + width), 0.1) ** 2)
+
+    rng = np.random.default_rng(0)
+    given = rng.normal(size=(3, width)), rng.normal(size=(3, start + width + rest))
+    ours = loss(nn.columns, nn.lerp)
+    plain = loss(lambda x, i, j: x[:, i:j], lambda a, b, share: (1 - share) * a + share * b)
+    assert ours(given) == pytest.approx(plain(given))
+    for got, expected in zip(grad(ours)(given), grad(plain)(given), strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: nn.columns(x, 2, 5),
+        lambda x: nn.columns(x, -1, 2),
+        lambda x: nn.columns(x, 2, 1),
+        lambda x: nn.columns(x[0], 0, 1),
+        lambda x: nn.lerp(x, x[:2], 0.5),
+        lambda x: nn.dense((x, x[:2]), np.ones((8, 1)), np.ones(1)),
+    ],
+)
+def test_arrays_that_do_not_fit_reach_no_kernel(call):
+    with pytest.raises(InputError):
+        call(np.ones((3, 4)))
+
+
 @pytest.mark.parametrize("t", [0.7, -0.7])
 def test_soft_sign_and_weighted_sum(rng, t):
     def ours(s, t):

@@ -21,7 +21,7 @@ def complex_normal(rng, *shape):
     return rng.normal(size=(*shape, 2)) @ [1, 1j] / 2**0.5
 
 
-@given(st.integers(1, 20), st.integers(1, 9), st.integers(1, 9))
+@given(st.integers(1, 20), st.integers(1, 30), st.integers(1, 30))
 def test_batched_systems_equal_numpys(batch, m, n):
     rng = np.random.default_rng(0)
     A, y, d, r = (

@@ -3,8 +3,9 @@ import math
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from kdcs_lite import InputError, mimo
+from kdcs_lite import InputError, mimo, set_threads
 from kdcs_lite.mimo import Constellation, Link
 from kdcs_lite.mimo.error_rates import BOUND, burst_interval
 from kdcs_lite.mimo.problem import real_form
@@ -149,3 +150,18 @@ def test_path_loss_changes_no_error_rate(rng):
     assert 0.005 < rates[0] == pytest.approx(rates[1], rel=0.01)
     own = Link(2, 4, "qpsk", "detnet").noise_variance
     np.testing.assert_allclose(own(1e-3 * H, 10), 1e-6 * own(H, 10), rtol=1e-5)
+
+
+@pytest.mark.parametrize("real", [True, False])
+def test_a_large_draw_is_gaussian_and_white_on_any_thread_count(real):
+    draws = []
+    for threads in (1, None):
+        set_threads(threads)
+        draws.append(mimo.rayleigh(4099, 33, 32, np.random.default_rng(0), real))
+    assert np.array_equal(*draws)
+    assert (draws[0].shape, draws[0].dtype) == ((4099, 33, 32), "f4" if real else "c8")
+    entries = draws[0].view("f4").ravel()[-(1 << 20) :] * (2 - real) ** 0.5
+    assert stats.kstest(entries, "norm").pvalue > 1e-3
+    for values in (entries, entries**2 - 1):
+        correlations = np.fft.irfft(abs(np.fft.rfft(values)) ** 2)
+        assert abs(correlations[1:]).max() < 7e-3 * correlations[0]  # 7 standard errors

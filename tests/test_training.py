@@ -1,3 +1,4 @@
+import gc
 import math
 
 import autograd.numpy as anp
@@ -172,3 +173,13 @@ def test_a_student_equal_to_its_teacher_has_zero_loss_and_gradient(rng):
     assert value == 0
     assert gradients["x"].dtype == np.float32
     assert not gradients["x"].any()
+
+
+@pytest.mark.parametrize("collecting", [False, True])
+def test_a_failed_step_leaves_the_collector_as_it_was(rng, collecting):
+    (gc.enable if collecting else gc.disable)()
+    with pytest.raises(ZeroDivisionError):
+        training.batch_gradient(lambda *_: 1 / 0, START, draw(0, rng), rng, 100)
+    found = gc.isenabled()
+    gc.enable()
+    assert found == collecting

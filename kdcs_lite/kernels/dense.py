@@ -3,51 +3,77 @@
 Unlike BLAS, a row's result is the same bit for bit whatever the batch and the thread count.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from . import buffers
-from .compiler import kernel
-from .product import product
+from .compiler import kernel, subroutine
+from .copies import copy, transpose
+from .product import TILE_ROWS, product
 from .threads import parallel_for
-from .vector import address, at_least, lanes, load, release, store
+from .vector import (
+    VECTOR_BYTES,
+    Pointer,
+    address,
+    at_least,
+    lanes,
+    load,
+    on_cache_line,
+    prefetch,
+    release,
+    store,
+)
 
-BLOCK_ROWS = 48
+# A task is BLOCK_ROWS rows by one panel of columns, two vectors wide. BLOCK_DEPTH rows of the panel
+# stay in the first cache while those of a pass by, STRIP_ROWS at a time.
+BLOCK_ROWS = 384
 BLOCK_DEPTH = 256
-MOST_SCRATCH = 1 << 20  # entries
+STRIP_ROWS = 24
 GRAIN = 1 << 20  # multiply-adds worth waking a thread for
+BY_ROWS, BY_COLUMNS, BY_PANELS = range(3)  # the orders that a matrix is stored in
 
 
 @dataclass(frozen=True)
 class Packed:
-    """The right-hand matrix of a product, as panels (count, depth, two vectors) of its columns."""
+    """The right-hand matrix of a product, as its panels one above the other."""
 
     panels: np.ndarray
-    columns: int
+    shape: tuple[int, ...]
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.panels.shape[1], self.columns
+
+@subroutine
+def _fill_panel(
+    panel: Pointer, b: Pointer, order: int, shape: tuple[int, int], k: int, j: int, depth: int
+) -> None:
+    """b[k : k + depth, j : j + two vectors], with zeros past b's last column."""
+    wide = 2 * lanes(b)
+    width = min(wide, shape[1] - j)
+    for i in range(0, depth * wide if width < wide else 0, lanes(b)):
+        store(panel + i, 0)
+    if order == BY_ROWS:
+        copy(panel, wide, b + (k * shape[1] + j), shape[1], depth, width)
+    else:
+        transpose(panel, wide, b + (j * shape[0] + k), shape[0], width, depth)
 
 
 @kernel
-def _pack(panels: np.ndarray, b: np.ndarray, transposed: bool) -> None:
-    count, depth, width = panels.shape
-    columns = b.shape[0] if transposed else b.shape[1]
-    k_step, j_step = (1, depth) if transposed else (columns, 1)
-    for panel in range(count):
-        used = min(width, columns - panel * width)
-        for k in range(depth):
-            source = address(b) + (k * k_step + panel * width * j_step)
-            target = address(panels) + (panel * depth + k) * width
-            if used == width and not transposed:
-                store(target, load(source))
-                store(target + width // 2, load(source + width // 2))
-            else:
-                for j in range(width):
-                    target[j] = source[j * j_step] if j < used else 0
+def _pack(panels: np.ndarray, b: np.ndarray, order: int, depth: int, columns: int) -> None:
+    for j in range(0, columns, panels.shape[1]):
+        _fill_panel(address(panels) + j * depth, address(b), order, (depth, columns), 0, j, depth)
+
+
+@subroutine
+def _finish(c: Pointer, sums: Pointer, bias: Pointer, floor: float, width: int) -> None:
+    """c = max(sums + bias, floor) along part of a row."""
+    n = lanes(c)
+    if width < n:
+        for j in range(width):
+            value = sums[j] + bias[j]
+            c[j] = floor if value < floor else value
+    else:
+        for j in (0, width - n):
+            store(c + j, at_least(load(sums + j) + load(bias + j), floor))
 
 
 @kernel
@@ -56,33 +82,41 @@ def _multiply(
     stop: int,
     c: np.ndarray,
     a: np.ndarray,
-    transposed: bool,
-    panels: np.ndarray,
+    a_order: int,
+    b: np.ndarray,
+    b_order: int,
     bias: np.ndarray,
     floor: float,
 ) -> None:
-    (rows, columns), (count, depth, _) = c.shape, panels.shape
-    n = lanes(address(c))
-    a_row, a_step = (1, rows) if transposed else (depth, 1)
-    sums = np.zeros((BLOCK_ROWS, 2 * n), c.dtype)
+    (rows, columns), wide = c.shape, 2 * lanes(address(c))
+    depth = a.shape[1] if a_order == BY_ROWS else len(a)
+    a_row, a_step = (depth, 1) if a_order == BY_ROWS else (1, rows)
+    panels, space = -(-columns // wide), np.empty((BLOCK_DEPTH + BLOCK_ROWS + 2) * wide, c.dtype)
+    panel = on_cache_line(address(space))
     for task in range(start, stop):
-        i, panel = task // count * BLOCK_ROWS, task % count
-        j = panel * 2 * n
-        height, width = min(BLOCK_ROWS, rows - i), min(2 * n, columns - j)
-        for k in range(0, depth, BLOCK_DEPTH):
-            a_ik = address(a) + (i * a_row + k * a_step)
-            b_kj = address(panels) + (panel * depth + k) * 2 * n
-            shape = (height, min(BLOCK_DEPTH, depth - k), width)
-            product(address(sums), a_ik, b_kj, (2 * n, a_row, a_step, 2 * n), shape, k > 0)
-        whole = width // n * n
-        for r in range(height):
-            out, row = address(c) + ((i + r) * columns + j), address(sums) + r * 2 * n
-            for v in range(0, whole, n):
-                store(out + v, at_least(load(row + v) + load(address(bias) + (j + v)), floor))
-            for v in range(whole, width):
-                value = sums[r, v] + bias[j + v]
-                out[v] = floor if value < floor else value
-    release(sums)
+        first, j = task // panels * BLOCK_ROWS, task % panels * wide
+        last, width = min(first + BLOCK_ROWS, rows), min(wide, columns - j)
+        for k in range(0, max(depth, 1), BLOCK_DEPTH):
+            part, b_kj, b_row = min(BLOCK_DEPTH, depth - k), panel, wide
+            if b_order == BY_PANELS:
+                b_kj = address(b) + (j * depth + k * wide)
+            elif b_order == BY_ROWS and rows <= TILE_ROWS and width == wide:  # It is read once.
+                b_kj, b_row = address(b) + (k * columns + j), columns
+            else:
+                _fill_panel(panel, address(b), b_order, (depth, columns), k, j, part)
+            for i in range(first, last, STRIP_ROWS):
+                height = min(STRIP_ROWS, last - i)
+                finished = height if k + part == depth else 0
+                sums = panel + (BLOCK_DEPTH + (i - first if part < depth else 0)) * wide
+                c_ij, a_ik = address(c) + (i * columns + j), address(a) + (i * a_row + k * a_step)
+                for r in range(finished):
+                    prefetch(c_ij + (r * columns + wide // 2))
+                    prefetch(c_ij + (r * columns + wide - 1))
+                strides = (wide, a_row, a_step, b_row)
+                product(sums, a_ik, b_kj, strides, (height, part, width), k > 0)
+                for r in range(finished):
+                    _finish(c_ij + r * columns, sums + r * wide, address(bias) + j, floor, width)
+    release(space)
 
 
 @kernel
@@ -100,34 +134,32 @@ def through_relu(g: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return passed, sums
 
 
-def _stored(matrix: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, bool]:
-    """The matrix or its transpose, whichever is C-ordered, and whether it is the transpose."""
-    transposed = matrix.flags.f_contiguous and not matrix.flags.c_contiguous
-    return buffers.native(matrix.T if transposed else matrix, dtype), transposed
+def _stored(matrix: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, int]:
+    """The matrix or its transpose, whichever is C-ordered, and which that is."""
+    if matrix.flags.fnc:
+        return buffers.native(matrix.T, dtype), BY_COLUMNS
+    return buffers.native(matrix, dtype), BY_ROWS
 
 
-def pack(b: np.ndarray, dtype: np.dtype, once: bool = False) -> Packed:
-    """If it is for use at `once`, a small matrix goes into the thread's work space."""
-    width = 2 * buffers.lane_count(dtype)
-    shape = (-(-b.shape[1] // width), b.shape[0], width)
-    if once and (size := math.prod(shape)) <= MOST_SCRATCH:
-        panels = buffers.scratch(size, dtype).reshape(shape)
-    else:
-        panels = buffers.aligned(shape, dtype)
-    _pack(panels, *_stored(b, dtype))
-    return Packed(panels, b.shape[1])
+def pack(b: np.ndarray, dtype: np.dtype) -> Packed:
+    """b laid out once, for many products."""
+    wide, (depth, columns) = 2 * buffers.lane_count(dtype), b.shape
+    panels = buffers.aligned((-(-columns // wide) * depth, wide), dtype)
+    _pack(panels, *_stored(b, dtype), depth, columns)
+    return Packed(panels, b.shape)
 
 
 def multiply(
-    a: np.ndarray, b: Packed, bias: np.ndarray | None = None, relu: bool = False
+    a: np.ndarray, b: np.ndarray | Packed, bias: np.ndarray | None = None, relu: bool = False
 ) -> np.ndarray:
-    """a b + bias, through ReLU if asked, for a of shape (rows, depth of b)."""
-    count, depth, width = b.panels.shape
-    dtype = b.panels.dtype
-    c = np.empty((len(a), b.columns), dtype)
-    bias = np.zeros(b.columns, dtype) if bias is None else buffers.native(bias, dtype)
-    tasks = -(-len(a) // BLOCK_ROWS) * count
-    grain = GRAIN // (min(max(len(a), 4), BLOCK_ROWS) * max(depth, 1) * width)
+    """a b + bias, through ReLU if asked, in the precision of a packed b or else of a."""
+    (rows, depth), columns = a.shape, b.shape[1]
+    right = (b.panels, BY_PANELS) if isinstance(b, Packed) else _stored(b, a.dtype)
+    dtype = right[0].dtype
+    c, wide = np.empty((rows, columns), dtype), 2 * VECTOR_BYTES // dtype.itemsize
+    bias = np.zeros(columns, dtype) if bias is None else buffers.native(bias, dtype)
+    tasks = -(-rows // BLOCK_ROWS) * -(-columns // wide)
+    grain = GRAIN * tasks // ((rows + 4) * depth * (columns + wide) + 1)
     floor = 0.0 if relu else -np.inf
-    parallel_for(_multiply, tasks, c, *_stored(a, dtype), b.panels, bias, floor, grain=grain)
+    parallel_for(_multiply, tasks, c, *_stored(a, dtype), *right, bias, floor, grain=grain)
     return c

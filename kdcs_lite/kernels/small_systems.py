@@ -1,34 +1,38 @@
 """Many small symmetric systems at once, one in each lane of a vector.
 
-Matrices are stored as (blocks, n, n, lanes), so every entry of a block is one vector and the
-textbook algorithms run unchanged. Vectors are ordinary (batch, n) arrays.
+Matrices are stored as lower triangles (blocks, n (n + 1) / 2, lanes), so every entry of a block is
+one vector and the textbook algorithms run unchanged. Vectors are ordinary (batch, n) arrays.
 """
 
 import numpy as np
 
 from . import buffers
 from .compiler import inlined, kernel, subroutine
+from .copies import copy, transpose
+from .product import TILE_ROWS, product
 from .threads import parallel_for
-from .vector import Lanes, Pointer, address, lanes, load, release, store, zeros
+from .vector import Lanes, Pointer, address, lanes, load, on_cache_line, release, store, zeros
 
 GRAIN = 1 << 17  # entries of matrices worth waking a thread for
 
 
+@inlined
+def _row(matrix: Pointer, i: int) -> Pointer:
+    """Where row i of a lower triangle begins."""
+    return matrix + i * (i + 1) // 2 * lanes(matrix)
+
+
 @subroutine
-def _interleave(out: Pointer, rows: Pointer, count: int, size: int) -> None:
+def _interleave(out: Pointer, rows: Pointer, stride: int, count: int, size: int) -> None:
     """`count` rows of `size` entries into lanes; spare lanes repeat the last row."""
-    n = lanes(out)
-    for lane in range(n):
-        row = rows + min(lane, count - 1) * size
-        for i in range(size):
-            out[i * n + lane] = row[i]
+    for i in range(size if count < lanes(out) else 0):
+        store(out + i * lanes(out), rows[(count - 1) * stride + i])
+    transpose(out, lanes(out), rows, stride, count, size)
 
 
 @subroutine
 def _separate(rows: Pointer, block: Pointer, count: int, size: int) -> None:
-    for lane in range(count):
-        for i in range(size):
-            rows[lane * size + i] = block[i * lanes(block) + lane]
+    transpose(rows, size, block, lanes(block), size, count)
 
 
 @inlined
@@ -47,37 +51,50 @@ def _dot(a: Pointer, b: Pointer, count: int) -> Lanes:
 def _normal_equations(
     start: int, stop: int, G: np.ndarray, b: np.ndarray, A: np.ndarray, y: np.ndarray
 ) -> None:
+    """One product for each system: Aᵀ [y A] = [b G]."""
     (batch, m, n), w = A.shape, lanes(address(G))
-    space = np.empty(((n + 1) * m + n) * w, G.dtype)
-    columns, y_w, b_w = address(space), address(space) + n * m * w, address(space) + (n + 1) * m * w
+    wide, size = (n // w + 1) * w, G.shape[1]
+    space = np.zeros((m + n + 1) * wide + w * size, G.dtype)
+    yA, bG = address(space), address(space) + m * wide
+    triangles = bG + n * wide
     for block in range(start, stop):
-        first, count, out = block * w, min(w, batch - block * w), address(G) + block * n * n * w
-        for lane in range(w):
-            matrix = address(A) + (first + min(lane, count - 1)) * m * n
-            for k in range(m):
-                for i in range(n):
-                    columns[(i * m + k) * w + lane] = matrix[k * n + i]
-        _interleave(y_w, address(y) + first * m, count, m)
-        for i in range(n):
-            store(b_w + i * w, _dot(columns + i * m * w, y_w, m))
-            for j in range(i + 1):
-                entry = _dot(columns + i * m * w, columns + j * m * w, m)
-                store(out + (i * n + j) * w, entry)
-                store(out + (j * n + i) * w, entry)
-        _separate(address(b) + first * n, b_w, count, n)
+        count = min(w, batch - block * w)
+        for lane in range(count):
+            item = block * w + lane
+            copy(yA, wide, address(y) + item * m, 1, m, 1)
+            copy(yA + 1, wide, address(A) + item * m * n, n, m, n)
+            for i in range(0, n, TILE_ROWS):
+                rows = min(TILE_ROWS, n - i)
+                shape = (rows, m, i + rows + 1)
+                product(bG + i * wide, yA + (i + 1), yA, (wide, 1, wide, wide), shape, False)
+            copy(address(b) + item * n, 1, bG, wide, n, 1)
+            for i in range(n):
+                copy(
+                    triangles + (lane * size + i * (i + 1) // 2),
+                    0,
+                    bG + (i * wide + 1),
+                    0,
+                    1,
+                    i + 1,
+                )
+        _interleave(address(G) + block * size * w, triangles, size, count, size)
     release(space)
 
 
 @kernel
 def _times(start: int, stop: int, out: np.ndarray, G: np.ndarray, x: np.ndarray) -> None:
     (batch, n), w = x.shape, lanes(address(G))
-    space = np.empty(2 * n * w, G.dtype)
-    x_w, out_w = address(space), address(space) + n * w
+    space = np.empty((2 * n + 4) * w, G.dtype)
+    x_w = on_cache_line(address(space))
+    out_w = x_w + n * w
     for block in range(start, stop):
-        first, count = block * w, min(w, batch - block * w)
-        _interleave(x_w, address(x) + first * n, count, n)
-        for i in range(n):
-            store(out_w + i * w, _dot(address(G) + (block * n + i) * n * w, x_w, n))
+        first, count, M = block * w, min(w, batch - block * w), address(G) + block * G.shape[1] * w
+        _interleave(x_w, address(x) + first * n, n, count, n)
+        for i in range(n):  # An entry below the diagonal also stands for its mirror image.
+            M_i, x_i = _row(M, i), load(x_w + i * w)
+            store(out_w + i * w, _dot(M_i, x_w, i + 1))
+            for j in range(0, i * w, w):
+                store(out_w + j, load(out_w + j) + load(M_i + j) * x_i)
         _separate(address(out) + first * n, out_w, count, n)
     release(space)
 
@@ -96,14 +113,14 @@ def _solve(
     """With G + diag = L D Lᵀ and U = L⁻ᵀ, the inverse is U D⁻¹ Uᵀ."""
     (batch, n), w = r.shape, lanes(address(G))
     row = n * w
-    space = np.empty((2 * n + 5) * row, G.dtype)
-    L, U = address(space), address(space) + n * row
-    d = U + n * row
+    space = np.empty((2 * n + 5) * row + 4 * w, G.dtype)
+    L = on_cache_line(address(space))
+    U, d = L + n * row, L + 2 * n * row
     z, scaled, mean_w, variance_w = d + row, d + 2 * row, d + 3 * row, d + 4 * row
     for block in range(start, stop):
-        first, count, M = block * w, min(w, batch - block * w), address(G) + block * n * row
-        _interleave(d, address(diagonal) + first * n, count, n)
-        _interleave(z, address(r) + first * n, count, n)
+        first, count, M = block * w, min(w, batch - block * w), address(G) + block * G.shape[1] * w
+        _interleave(d, address(diagonal) + first * n, n, count, n)
+        _interleave(z, address(r) + first * n, n, count, n)
         for j in range(n):  # d becomes D⁻¹, and z becomes L⁻¹ r.
             L_j = L + j * row
             for k in range(0, j * w, w):
@@ -111,13 +128,11 @@ def _solve(
                 store(L_j + k, load(L_j + k) * load(d + k))
             store(
                 d + j * w,
-                1 / (load(M + (j * row + j * w)) + load(d + j * w) - _dot(L_j, scaled, j)),
+                1 / (load(_row(M, j) + j * w) + load(d + j * w) - _dot(L_j, scaled, j)),
             )
             store(z + j * w, load(z + j * w) - _dot(L_j, z, j))
             for i in range(j + 1, n):  # Until its own turn, row i holds L D.
-                store(
-                    L + (i * row + j * w), load(M + (j * row + i * w)) - _dot(L + i * row, L_j, j)
-                )
+                store(L + (i * row + j * w), load(_row(M, i) + j * w) - _dot(L + i * row, L_j, j))
             store(U + (j * row + j * w), 1)
             for i in range(j):
                 U_ii = U + (i * row + i * w)
@@ -130,8 +145,7 @@ def _solve(
             store(variance_w + i * w, _dot(scaled, U_ii, n - i))
             for j in range(i + 1 if len(inverse) else 0):
                 entry = _dot(scaled, U + (j * row + i * w), n - i)
-                store(address(inverse) + ((block * n + i) * row + j * w), entry)
-                store(address(inverse) + ((block * n + j) * row + i * w), entry)
+                store(_row(address(inverse) + block * G.shape[1] * w, i) + j * w, entry)
         _separate(address(mean) + first * n, mean_w, count, n)
         _separate(address(variance) + first * n, variance_w, count, n)
     release(space)
@@ -140,7 +154,8 @@ def _solve(
 def normal_equations(A: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """G = AᵀA in blocks and b = Aᵀy, for A (batch, m, n) and y (batch, m) of one real type."""
     (batch, _, n), w = A.shape, buffers.lane_count(A.dtype)
-    G, b = buffers.aligned((-(-batch // w), n, n, w), A.dtype), np.empty((batch, n), A.dtype)
+    G = buffers.aligned((-(-batch // w), n * (n + 1) // 2, w), A.dtype)
+    b = np.empty((batch, n), A.dtype)
     A, y = buffers.native(A, A.dtype), buffers.native(y, A.dtype)
     parallel_for(_normal_equations, len(G), G, b, A, y, grain=GRAIN // (8 * n * n * w))
     return G, b
@@ -160,5 +175,7 @@ def solve(
     mean, variance = np.empty((2, *r.shape), G.dtype)
     inverse = buffers.aligned((len(G) if whole else 0, *G.shape[1:]), G.dtype)
     given = (buffers.native(array, G.dtype) for array in (diagonal, r))
-    parallel_for(_solve, len(G), mean, variance, inverse, G, *given, grain=GRAIN // (8 * G[0].size))
+    parallel_for(
+        _solve, len(G), mean, variance, inverse, G, *given, grain=GRAIN // (16 * G[0].size)
+    )
     return mean, variance, inverse

@@ -88,6 +88,17 @@ def release(_: Any, arrays: Any) -> Any:
 
 
 @intrinsic
+def on_cache_line(_: Any, pointer: Any) -> Any:
+    """The pointer, moved up to a multiple of 64 bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = builder.add(builder.ptrtoint(args[0], cgutils.intp_t), cgutils.intp_t(63))
+        return builder.inttoptr(builder.and_(place, cgutils.intp_t(-64)), args[0].type)
+
+    return pointer(pointer), emit
+
+
+@intrinsic
 def lanes(_: Any, pointer: Any) -> Any:
     """The number of entries in a vector loaded from `pointer`: a compile-time constant."""
     count = Vector(pointer.dtype).lanes

@@ -1,5 +1,6 @@
 """Channels (count, rx, tx) whose entries have unit power on average."""
 
+import math
 import warnings
 
 import numpy as np
@@ -7,8 +8,31 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import InputError
-from ..kernels.threads import blas_within_setting
+from ..kernels.threads import blas_within_setting, parallel_map
 from ..operators import gaussian_noise
+
+MANY_ENTRIES = 1 << 22
+BLOCK = 1 << 17
+
+
+def _gaussian_entries(shape: tuple[int, ...], rng: np.random.Generator, real: bool) -> np.ndarray:
+    """`gaussian_noise`, or for many entries Box and Muller's method, on all threads:
+
+    √(−2 log u) (cos 2πv, sin 2πv) for uniform u and v. With 24 bits of u, its tails end at 5.8 σ.
+    """
+    dtype, size = np.float32 if real else np.complex64, math.prod(shape) * (2 - real)
+    if size < MANY_ENTRIES:
+        return gaussian_noise(shape, rng, dtype)
+    blocks = np.empty((-(-size // BLOCK), 2, BLOCK // 2), np.float32)
+
+    def fill(job: tuple[np.ndarray, int]) -> None:
+        u, v = np.random.default_rng(job[1]).random(dtype=np.float32, out=job[0])
+        radius = np.sqrt(-(1 + real) * np.log(1 - u))  # A complex part has half the variance.
+        v *= 2 * math.pi
+        u[:], v[:] = radius * np.cos(v), radius * np.sin(v)
+
+    parallel_map(fill, list(zip(blocks, rng.integers(1 << 63, size=len(blocks)), strict=True)))
+    return blocks.ravel()[:size].view(dtype).reshape(shape)
 
 
 def rayleigh(
@@ -20,7 +44,7 @@ def rayleigh(
     correlation: float = 0.0,
 ) -> np.ndarray:
     """H = R_rx^½ W R_tx^½ for independent Gaussian W, where R[i, j] = correlation^|i − j|."""
-    W = gaussian_noise((count, rx, tx), rng, np.float32 if real else np.complex64)
+    W = _gaussian_entries((count, rx, tx), rng, real)
     if not correlation:
         return W
     R = (correlation ** abs(np.subtract.outer(range(n), range(n))) for n in (rx, tx))

@@ -9,14 +9,15 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import DivergenceError, InputError
-from ..kernels.threads import parallel_map
+from ..kernels.buffers import round_up
+from ..kernels.threads import parallel_map, thread_count
 from .channels import finite_items
 from .classical import DETECTORS, Decide
 from .constellations import Constellation
 from .link import MOST_ANTENNAS
 from .problem import Decision, Problem, real_form
 
-ENTRIES_AT_ONCE = 1 << 19  # of the matrices that one thread holds
+ENTRIES_AT_ONCE = 1 << 20  # of the matrices that one thread holds
 MOST_AT_ONCE = 2048  # vectors
 
 
@@ -37,6 +38,8 @@ def in_pieces(count: int, size: int, work: Callable[[slice], None]) -> None:
     """Call `work(slice)` over `count` vectors of `size` entries each, on all threads."""
     step = min(max(ENTRIES_AT_ONCE // size, 1), MOST_AT_ONCE)
     pieces = math.ceil(count / step)
+    if pieces > 1:  # No thread is left waiting for another's last piece.
+        pieces = min(round_up(pieces, thread_count()), count)
 
     def run(i: int) -> None:
         with np.errstate(all="ignore"):  # `decided` reports what is not finite.

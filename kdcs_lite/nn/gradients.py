@@ -1,6 +1,8 @@
 """Autograd's gradient for a dictionary of parameters, in linear time and little memory."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,18 @@ from autograd.tracer import getval, isbox, new_box, trace_stack
 from autograd.util import toposort
 
 Params = dict[str, Any]  # arrays by name; autograd's boxes while a gradient is traced
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A traced graph has no cycles, and searching it for them takes a tenth of a step."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def value_and_grad(loss: Callable[..., Any], params: Params, *args: Any) -> tuple[float, Params]:

@@ -11,10 +11,8 @@ from autograd.extend import defvjp, defvjp_argnums, primitive
 
 from .. import checks
 from ..errors import InputError
-from ..kernels import rectified
+from ..kernels import entries, rectified
 from ..kernels.dense import Packed, multiply, pack, through_relu
-
-FEW_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,12 @@ def dense(x: Any, w: Any, b: Any, *, relu: bool = False) -> Any:
 
 
 def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
-    return checks.real(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1))
+    parts = [checks.real(part) for part in parts]
+    if len(parts) == 1:
+        return parts[0]
+    if any(part.ndim != 2 for part in parts):
+        return np.concatenate(parts, axis=-1)
+    return entries.side_by_side(parts)
 
 
 def _check(x: np.ndarray, w: Any, b: np.ndarray) -> None:
@@ -62,24 +65,11 @@ def _check(x: np.ndarray, w: Any, b: np.ndarray) -> None:
         raise InputError(f"weights {w.shape} and bias {b.shape} do not fit an input of {x.shape}")
 
 
-def _times(
-    a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None, relu: bool = False
-) -> np.ndarray:
-    """`multiply` for a matrix b that is used once, in a's precision."""
-    if not (0 < len(a) <= FEW_ROWS and b.flags.f_contiguous):
-        return multiply(a, pack(b, a.dtype, once=True), bias, relu)
-    # Transposing b would cost more than the product. (bᵀ aᵀ)ᵀ has the very same sums.
-    c = np.ascontiguousarray(multiply(b.T, pack(a.T, a.dtype, once=True)).T)
-    c += 0 if bias is None else bias.astype(c.dtype, copy=False)
-    return np.maximum(c, 0, out=c) if relu else c
-
-
 @primitive
 def _dense(w: Any, b: np.ndarray, *parts: np.ndarray, relu: bool) -> np.ndarray:
     x = _joined(parts)
     _check(x, w, b)
-    rows = x.reshape(-1, w.shape[0])
-    y = multiply(rows, w.packed, b, relu) if isinstance(w, Frozen) else _times(rows, w, b, relu)
+    y = multiply(x.reshape(-1, w.shape[0]), w.packed if isinstance(w, Frozen) else w, b, relu)
     return y.reshape(*x.shape[:-1], len(b))
 
 
@@ -97,12 +87,13 @@ def _dense_vjp(argnums: Sequence[int], y: np.ndarray, args: Any, kwargs: Any) ->
         elif 1 in argnums:
             gradients[1] = g.sum(axis=0, dtype=dtype)
         if 0 in argnums:
-            gradients[0] = _times(_joined(parts).reshape(-1, rows).T, g)
+            gradients[0] = multiply(_joined(parts).reshape(-1, rows).T, g)
         if wanted:
             first = 0 if isinstance(w, Frozen) else edges[wanted[0]]
-            dx = multiply(g, w.transposed) if isinstance(w, Frozen) else _times(g, w[first:].T)
+            dx = multiply(g, w.transposed if isinstance(w, Frozen) else w[first:].T)
             for i in wanted:
-                gradients[i] = dx[:, edges[i] - first : edges[i + 1] - first].reshape(args[i].shape)
+                own = entries.cut(dx, edges[i] - first, edges[i + 1] - first) if parts[1:] else dx
+                gradients[i] = own.reshape(args[i].shape)
         return [gradients[i] for i in argnums]
 
     return vjp
