@@ -149,22 +149,6 @@ def test_columns_and_lerp(start, width, rest):
         np.testing.assert_allclose(got, expected, atol=1e-12)
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda x: nn.columns(x, 2, 5),
-        lambda x: nn.columns(x, -1, 2),
-        lambda x: nn.columns(x, 2, 1),
-        lambda x: nn.columns(x[0], 0, 1),
-        lambda x: nn.lerp(x, x[:2], 0.5),
-        lambda x: nn.dense((x, x[:2]), np.ones((8, 1)), np.ones(1)),
-    ],
-)
-def test_arrays_that_do_not_fit_reach_no_kernel(call):
-    with pytest.raises(InputError):
-        call(np.ones((3, 4)))
-
-
 @pytest.mark.parametrize("t", [0.7, -0.7])
 def test_soft_sign_and_weighted_sum(rng, t):
     def ours(s, t):

@@ -17,19 +17,14 @@ _INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
-def kernel(function: Callable[..., Any], nogil: bool = True) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls. It checks no bounds: its caller must."""
     # Numba's cache notices changes to a kernel's own file, but not to the subroutines that it uses.
     function.__qualname__ += f"_{_SOURCES:08x}"
     try:
-        return njit(nogil=nogil, cache=True, **_OPTIONS)(function)
+        return njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Numba found no writable folder for its cache.
-        return njit(nogil=nogil, **_OPTIONS)(function)
-
-
-def brief_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel that keeps the GIL: handing it to another thread would take longer than the work."""
-    return kernel(function, nogil=False)
+        return njit(nogil=True, **_OPTIONS)(function)
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:

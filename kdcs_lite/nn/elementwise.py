@@ -6,9 +6,6 @@ from typing import Any
 import numpy as np
 from autograd.extend import VJPNode, defvjp, defvjp_argnums, primitive, register_notrace
 
-from .. import checks
-from ..kernels import entries
-
 
 @primitive
 def constant(x: Any) -> Any:
@@ -68,15 +65,16 @@ defvjp(cross_entropy, lambda _, logits, target: lambda g: g * (sigmoid(logits) -
 @primitive
 def soft_sign(s: Any, t: Any) -> Any:
     """clip(s / |t|, −1, 1), for one number t."""
-    return entries.ramp(checks.real(s), 1 / abs(t))
+    y = s * (1 / abs(t))
+    return np.minimum(np.maximum(y, -1, out=y), 1, out=y)
 
 
 def _soft_sign_vjp(argnums: Sequence[int], y: np.ndarray, args: Any, _: Any) -> Any:
     t = args[1]
 
     def vjp(g: np.ndarray) -> list[np.ndarray]:
-        ds, total = entries.ramp_reverse(y, g, 1 / abs(t))
-        gradients = ds, -total / t
+        inside = g * (np.abs(y) < 1)
+        gradients = inside * (1 / abs(t)), -np.vdot(inside, y) / t
         return [gradients[i] for i in argnums]
 
     return vjp
@@ -88,7 +86,7 @@ defvjp_argnums(soft_sign, _soft_sign_vjp)
 @primitive
 def lerp(a: Any, b: Any, share: float) -> Any:
     """(1 − share) a + share b, for arrays of one shape and a constant share."""
-    return entries.combine(1 - share, checks.floating(a), share, b)
+    return a + share * (b - a)
 
 
 defvjp(
@@ -100,13 +98,19 @@ defvjp(
 
 @primitive
 def columns(x: Any, start: int, stop: int) -> Any:
-    """x[:, start:stop] of a real matrix, for 0 ≤ start ≤ stop ≤ its width."""
-    return entries.cut(checks.real(x), start, stop)
+    """x[:, start:stop]."""
+    return np.ascontiguousarray(x[:, start:stop])
 
 
 def _columns_vjp(_: Any, x: np.ndarray, start: int, stop: int) -> Any:
     shape = x.shape
-    return lambda g: entries.place(np.zeros(shape, g.dtype), start, g, 0, stop - start)
+
+    def vjp(g: np.ndarray) -> np.ndarray:
+        whole = np.zeros(shape, g.dtype)
+        whole[:, start:stop] = g
+        return whole
+
+    return vjp
 
 
 defvjp(columns, _columns_vjp)

@@ -11,7 +11,7 @@ from autograd.extend import defvjp, defvjp_argnums, primitive
 
 from .. import checks
 from ..errors import InputError
-from ..kernels import entries, rectified
+from ..kernels import rectified
 from ..kernels.dense import Packed, multiply, pack, through_relu
 
 
@@ -52,12 +52,7 @@ def dense(x: Any, w: Any, b: Any, *, relu: bool = False) -> Any:
 
 
 def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
-    parts = [checks.real(part) for part in parts]
-    if len(parts) == 1:
-        return parts[0]
-    if any(part.ndim != 2 for part in parts):
-        return np.concatenate(parts, axis=-1)
-    return entries.side_by_side(parts)
+    return checks.real(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1))
 
 
 def _check(x: np.ndarray, w: Any, b: np.ndarray) -> None:
@@ -68,8 +63,9 @@ def _check(x: np.ndarray, w: Any, b: np.ndarray) -> None:
 @primitive
 def _dense(w: Any, b: np.ndarray, *parts: np.ndarray, relu: bool) -> np.ndarray:
     x = _joined(parts)
+    w = w.packed if isinstance(w, Frozen) else w
     _check(x, w, b)
-    y = multiply(x.reshape(-1, w.shape[0]), w.packed if isinstance(w, Frozen) else w, b, relu)
+    y = multiply(x.reshape(-1, w.shape[0]), w, b, relu)
     return y.reshape(*x.shape[:-1], len(b))
 
 
@@ -92,8 +88,7 @@ def _dense_vjp(argnums: Sequence[int], y: np.ndarray, args: Any, kwargs: Any) ->
             first = 0 if isinstance(w, Frozen) else edges[wanted[0]]
             dx = multiply(g, w.transposed if isinstance(w, Frozen) else w[first:].T)
             for i in wanted:
-                own = entries.cut(dx, edges[i] - first, edges[i + 1] - first) if parts[1:] else dx
-                gradients[i] = own.reshape(args[i].shape)
+                gradients[i] = dx[:, edges[i] - first : edges[i + 1] - first].reshape(args[i].shape)
         return [gradients[i] for i in argnums]
 
     return vjp
