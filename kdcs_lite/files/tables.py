@@ -19,6 +19,7 @@ _NUMERIC = re.compile(
     re.IGNORECASE,
 )
 _DAMAGED = re.compile(r"[+-]?\d+[.,]\d+\S*|#\S+[!?]|#?n/a", re.IGNORECASE)
+_LOST = re.compile(r"null|none|missing|n\.?a\.?|\?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?")
 _SWAP = str.maketrans(",.", ".,")
 _ASK = "pass --decimal comma or --decimal point"
@@ -67,11 +68,11 @@ def _table(lines: list[Line], separator: str, decimal: str | None) -> np.ndarray
 
 
 def _numeric_words(line: str) -> list[bool]:
-    """Which of a line's first words are numbers. A damaged number counts as one."""
+    """Which of a line's first words are numbers. A damaged or lost number counts as one."""
     found = []
     for word in re.split(r"[\s;|\"']+", line[:2000].strip(_EMPTY)):
         parts = [word] if _NUMERIC.fullmatch(word) else filter(None, word.split(","))
-        found += [bool(_NUMERIC.fullmatch(part) or _DAMAGED.fullmatch(part)) for part in parts]
+        found += [any(p.fullmatch(part) for p in (_NUMERIC, _DAMAGED, _LOST)) for part in parts]
     return found or [False]
 
 

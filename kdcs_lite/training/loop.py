@@ -30,6 +30,7 @@ class Settings:
     clip: the largest norm of the whole gradient.
     piece: samples differentiated at once, which bounds memory whatever the batch.
     together: how many pieces may run at once. It suits networks of many small operations.
+        Autograd cannot nest gradients in several threads, so the loss must take none itself.
     validations: how many times, evenly spread, the weights are validated after the start.
     """
 
