@@ -49,7 +49,11 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=f"default: all of {', '.join(SECTIONS)}")
     parser.add_argument("--peer", type=Path)
     parser.add_argument("--design", type=Path, help="a design for MNIST with the prior vae")
-    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
+    parser.add_argument(
+        "--avx2",
+        action="store_true",
+        help="hold both sides to AVX2; the page has admm and detnet so",
+    )
     parser.add_argument("--print-only", action="store_true", help="leave the page as it is")
     args = parser.parse_args()
     for section in (sections := args.sections or SECTIONS):
@@ -66,5 +70,5 @@ if __name__ == "__main__":
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             text = pool.submit(table, section, *given).result()
         if not args.print_only:
-            old = rf"(?<=<!-- {section} -->\n)(\|.*\n)*"
+            old = rf"(?<=<!-- {section}{' avx2' * args.avx2} -->\n)(\|.*\n)*"
             PAGE.write_text(re.sub(old, f"{text}\n", PAGE.read_text("utf-8")), "utf-8")
