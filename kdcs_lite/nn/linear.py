@@ -52,7 +52,11 @@ def dense(x: Any, w: Any, b: Any, *, relu: bool = False) -> Any:
 
 
 def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
-    return checks.real(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1))
+    try:
+        x = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+    except ValueError:
+        raise InputError(f"inputs {[p.shape for p in parts]} do not fit side by side") from None
+    return checks.real(x)
 
 
 def _check(x: np.ndarray, w: Any, b: np.ndarray) -> None:
