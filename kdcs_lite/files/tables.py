@@ -76,6 +76,13 @@ def _numeric_words(line: str) -> list[bool]:
     return found or [False]
 
 
+def _has_stray_word(line: str, row: str) -> bool:
+    """Whether a line has the row's cells and as many numbers, with one word more."""
+    ours, theirs = (re.findall(r"[,;|\t]", text.strip(_EMPTY)) for text in (line, row))
+    words, numbers = _numeric_words(line), _numeric_words(row)
+    return bool(ours) and ours == theirs and sorted(words) == sorted([False, *numbers])
+
+
 def _header_and_body(text: str) -> tuple[str, list[Line]]:
     """The body starts at the first line that is mostly numbers, or is built like the last two."""
     lines = [
@@ -90,6 +97,8 @@ def _header_and_body(text: str) -> tuple[str, list[Line]]:
         numeric = _numeric_words(line)
         share = sum(numeric) / len(numeric)
         if share > 2 / 3 or (numeric[0] and share >= 1 / 2) or (share and ends == [numeric] * 2):
+            if start and _has_stray_word(lines[start - 1][1], line):
+                start -= 1
             return lines[start - 1][1] if start else "", lines[start:]
     raise InputError("it has no rows of numbers")
 
