@@ -149,6 +149,19 @@ def test_columns_and_lerp(start, width, rest):
         np.testing.assert_allclose(got, expected, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: nn.dense((x, x[:2]), np.ones((8, 1)), np.ones(1)),
+        lambda x: nn.dense(x, nn.frozen(np.ones(4)), np.ones(1)),
+        lambda x: nn.dense(x, nn.frozen(np.ones((4, 1, 1))), np.ones(1)),
+    ],
+)
+def test_arrays_that_do_not_fit_reach_no_kernel(call):
+    with pytest.raises(InputError):
+        call(np.ones((3, 4)))
+
+
 @pytest.mark.parametrize("t", [0.7, -0.7])
 def test_soft_sign_and_weighted_sum(rng, t):
     def ours(s, t):

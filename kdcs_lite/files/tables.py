@@ -19,6 +19,7 @@ _NUMERIC = re.compile(
     re.IGNORECASE,
 )
 _DAMAGED = re.compile(r"[+-]?\d+[.,]\d+\S*|#\S+[!?]|#?n/a", re.IGNORECASE)
+# Apart from _DAMAGED, since a column of labels may hold these words too.
 _LOST = re.compile(r"null|none|missing|n\.?a\.?|\?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?")
 _SWAP = str.maketrans(",.", ".,")

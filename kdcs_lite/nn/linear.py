@@ -67,9 +67,8 @@ def _check(x: np.ndarray, w: Any, b: np.ndarray) -> None:
 @primitive
 def _dense(w: Any, b: np.ndarray, *parts: np.ndarray, relu: bool) -> np.ndarray:
     x = _joined(parts)
-    w = w.packed if isinstance(w, Frozen) else w
     _check(x, w, b)
-    y = multiply(x.reshape(-1, w.shape[0]), w, b, relu)
+    y = multiply(x.reshape(-1, w.shape[0]), w.packed if isinstance(w, Frozen) else w, b, relu)
     return y.reshape(*x.shape[:-1], len(b))
 
 
