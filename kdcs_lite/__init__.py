@@ -23,6 +23,7 @@ _SUBPACKAGES = (
 )
 _HOMES = {
     "InputError": "errors",
+    "MisfitError": "errors",
     "fwht": "operators",
     "set_threads": "kernels.threads",
     "thread_count": "kernels.threads",

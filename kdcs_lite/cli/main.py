@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from ..errors import DivergenceError, InputError, StudyError
+from ..errors import DivergenceError, InputError, StudyError, command_line_terms
 from . import bench, demo, design, export, mimo, reproduce, spc_acquire, spc_images, spc_learn
 from .common import note
 
@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # A polite kill saves the checkpoint and cleans up, as Ctrl-C does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), command_line_terms():
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
             if args.threads is not None:
                 from ..kernels.threads import set_threads

@@ -16,7 +16,8 @@ from ..operators.base import are_equal
 from .admm import initial_params
 from .calibration import LEAST_PAIRS, calibrate
 from .camera import Camera
-from .model import Model, reading_levels
+from .learned import reading_levels
+from .model import Model
 from .objective import Examples, Objective, check_teacher
 from .presets import PRESETS, Recipe
 from .sensing import fitted_sensing, paper_sensing

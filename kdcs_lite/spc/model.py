@@ -1,7 +1,6 @@
 """A trained network, with everything that it needs to reconstruct."""
 
-import warnings
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,12 @@ from numpy.typing import ArrayLike
 from ..errors import DivergenceError, InputError
 from ..files import open_archive, save_archive
 from ..files.atomic import PathLike
-from ..images import from_signals
 from ..nn import Params
 from ..operators.storage import describe, rebuild
 from ..training import Stage
 from .admm import Architecture, admm, parameter_shapes
 from .camera import Camera
+from .learned import reconstruct_with
 from .sensing import Sensing
 
 PIXELS_AT_ONCE = 1 << 16
@@ -54,35 +53,13 @@ class Model:
             np.clip(stages[-1].x, 0, 1, out=x[start : start + step])
         return x
 
-    def reconstruct(
-        self, readings: ArrayLike, *, gain: ArrayLike | None = None, valid: ArrayLike | None = None
-    ) -> np.ndarray:
+    def reconstruct(self, readings: ArrayLike, **options: Any) -> np.ndarray:
         """Images (count, height, width[, channels]) in [0, 1] from readings (count, m[, channels]).
 
         gain: the readings' units, in place of the calibration's.
         valid: booleans (m,) or (count, m), false for readings to leave out.
         """
-        y, groups = self.camera.usable_readings(readings, valid, gain)
-        if y.shape[1] != self.channels:
-            raise InputError(f"the model takes {self.channels} channel(s), not {y.shape[1]}")
-        self._check_level(y, gain_given=gain is not None)
-        x = np.empty((*y.shape[:2], self.sensing.A.shape[1]), np.float32)
-        for kept, items in groups:
-            sensing = self.sensing if kept.all() else self.sensing.without(~kept)
-            x[items] = replace(self, sensing=sensing).estimate(y[items].astype(np.float32))
-        return from_signals(x, (*self.camera.size, *np.shape(readings)[2:]))
-
-    def _check_level(self, y: np.ndarray, gain_given: bool) -> None:
-        level, (low, high) = float(np.median(reading_levels(y))), self.levels
-        if level == 0 or low / 3 <= level <= 1.5 * high:
-            return
-        message = (
-            f"the readings' level is {level:.3g} after the gain, but this model knows {low:.3g} to "
-            f"{high:.3g}: give their units with --gain, or a white reference with --white"
-        )
-        if not gain_given and not low / 30 <= level <= 4 * high:
-            raise InputError(message)
-        warnings.warn(message, stacklevel=3)
+        return reconstruct_with(self, readings, **options)
 
     def save(self, path: PathLike) -> None:
         """Write the model as one .npz."""
@@ -117,8 +94,3 @@ class Model:
             return cls(
                 architecture, params, sensing, camera, channels, (low, high), header["training"]
             )
-
-
-def reading_levels(y: np.ndarray) -> np.ndarray:
-    """The root mean square of each acquisition in y (count, channels, m)."""
-    return np.sqrt(np.mean(np.square(y, dtype=np.float64), axis=(1, 2)))
