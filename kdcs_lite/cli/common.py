@@ -43,6 +43,15 @@ def numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
 
 
+def take(source: str, args: Args) -> Any:
+    """The array in `source`, after one line that says what was taken from the file."""
+    from ..files import read_array
+
+    array = read_array(source, decimal=getattr(args, "decimal", None))
+    note(f"{source}: took an array {array.shape}")
+    return array
+
+
 def check_output(out: Any, suffixes: Collection[str], inputs: Iterable[Any]) -> None:
     """Before any work, refuse an output of the wrong kind, unwritable, or one of the inputs.
 

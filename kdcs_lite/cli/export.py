@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, naming
-from .common import Args, add_command, check_output
+from .common import Args, add_command, check_output, take
 
 
 def add_commands(commands: Any) -> None:
@@ -26,7 +26,7 @@ def add_commands(commands: Any) -> None:
 def export(args: Args) -> None:
     """Write a model as C99 with no heap: a header, the source, an example and a report."""
     from .. import export, mimo, spc
-    from ..files import archive_kind, read_array, read_images
+    from ..files import archive_kind, read_images
 
     for name in export.sources.FILES:
         check_output(
@@ -42,7 +42,7 @@ def export(args: Args) -> None:
         images = read_images(args.images, model.camera.size, model.channels == 3)
         with naming(args.readings or args.images):
             loss = export.camera_loss(
-                model, args.bits, images, args.readings and read_array(args.readings)
+                model, args.bits, images, args.readings and take(args.readings, args)
             )
     elif args.bits < 32 or args.readings:
         raise InputError("give --images, on which the loss from fewer bits is measured")

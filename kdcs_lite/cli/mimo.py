@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, naming
-from .common import Args, Parser, add_command, check_output, stem_for
+from .common import Args, Parser, add_command, check_output, stem_for, take
 from .training_options import add_budget, changed_recipe, resumable
 
 if TYPE_CHECKING:
@@ -89,13 +89,12 @@ def _add_link(parser: Parser) -> None:
 
 
 def _link(args: Args) -> "Link":
-    from ..files import read_array
     from ..mimo import Link, measured_channels
 
     measured, rx, tx = None, args.rx, args.tx
     if args.channels:
         with naming(args.channels):
-            measured = measured_channels(read_array(args.channels), args.skip_non_finite)
+            measured = measured_channels(take(args.channels, args), args.skip_non_finite)
         rx, tx = rx or measured.shape[1], tx or measured.shape[2]
     if rx is None or tx is None:
         raise InputError("give the antennas with --tx and --rx, or measured --channels")
@@ -111,17 +110,17 @@ def detect(args: Args) -> None:
     import numpy as np
 
     from .. import mimo
-    from ..files import atomic_write, read_array
+    from ..files import atomic_write
 
     def number_or_file(text: str) -> Any:
         try:
             return float(text)
         except ValueError:
-            return read_array(text)
+            return take(text, args)
 
     variances = (args.noise_var, args.channel_error_var)
     check_output(args.out, (".npz",), (args.channels, args.received, args.model, *variances))
-    H, y = read_array(args.channels), read_array(args.received)
+    H, y = take(args.channels, args), take(args.received, args)
     V, E = map(number_or_file, variances)
     detector = mimo.Model.load(args.model) if args.model else args.detector
     with naming(", ".join(filter(None, (args.channels, args.received, args.model)))):
