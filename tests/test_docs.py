@@ -46,12 +46,13 @@ def test_the_reference_pages_are_current():
 
 
 def test_each_equations_code_and_test_exist():
-    names = re.findall(r"`(\w+(?:\.|::)[\w.]+)`", (DOCS / "equations.md").read_text("utf-8"))
+    names = re.findall(r"`([\w/]+(?:\.|::)[\w.]+)`", (DOCS / "equations.md").read_text("utf-8"))
     assert len(names) > 80
     for name in names:
         module, _, test = name.partition("::")
         if test:
-            assert f"def test_{test}(" in Path(__file__).with_stem(module).read_text("utf-8")
+            files = Path(__file__).parent.rglob(f"{module}.py")
+            assert any(f"def test_{test}(" in file.read_text("utf-8") for file in files), name
         else:
             assert callable(pkgutil.resolve_name(f"kdcs_lite.{name}"))
 

@@ -75,7 +75,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(tmp_path):
     with LocalCluster(n_workers=0, scheduler_port=0, **places) as cluster:
         command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
         command += ["--no-nanny", "--no-dashboard", "--nthreads", "1", "--host", "127.0.0.1"]
-        paths = os.pathsep.join(map(str, Path(__file__).parents[:2]))
+        paths = os.pathsep.join(map(str, Path(__file__).parents[1:3]))
         workers = [
             subprocess.Popen(command, env=os.environ | {"PYTHONPATH": paths}, cwd=tmp_path)
             for _ in range(2)

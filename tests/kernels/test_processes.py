@@ -68,11 +68,12 @@ def test_kernels_run_in_threads_and_children(tmp_path, how):
 @pytest.mark.parametrize("features", ["+sse2", "+avx512f,-avx512f"], ids=["128 bits", "512 bits"])
 def test_kernels_at_other_vector_widths(features):
     # LLVM obeys the last flag, so it splits 512-bit vectors into what any x86 processor runs.
-    tests = Path(__file__).parent
-    files = ("layers", "hadamard", "generative", "sparse_recovery")
+    tests = Path(__file__).parents[1]
+    names = ("layers", "hadamard", "generative", "sparse_recovery")
+    files = [file for name in names for file in tests.rglob(f"test_{name}.py")]
     chosen = "(convolution_and or dense_layer or recursion or frozen_stack) and f4 or wide_systems"
     printed = python(
-        *("-m", "pytest", "-n0", *(tests / f"test_{name}.py" for name in files), "-k", chosen),
+        *("-m", "pytest", "-n0", *files, "-k", chosen),
         NUMBA_CPU_NAME="x86-64",
         NUMBA_CPU_FEATURES=features,
     )
