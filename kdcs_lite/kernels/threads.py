@@ -12,9 +12,9 @@ from contextlib import contextmanager, nullcontext
 from queue import SimpleQueue
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
-
 from ..errors import InputError
+from .blas import blas_threads, is_limited
+from .cores import allowed_cores, visible_cores
 
 MAX_THREADS = 1024
 _chosen_count: int | None = None
@@ -22,7 +22,13 @@ _share = threading.local()  # inside a job: how many threads are that job's own
 
 
 def set_threads(count: int | None) -> None:
-    """Use `count` threads. None restores the default: KDCS_THREADS, or every allowed core."""
+    """Use `count` threads. None restores the default: KDCS_THREADS, or every allowed core.
+
+    Parameters
+    ----------
+    count : int or None
+        From 1 to 1,024. The allowed cores follow the CPU affinity and a container's CPU quota.
+    """
     global _chosen_count
     if count is not None and not 1 <= count <= MAX_THREADS:
         raise InputError(f"the thread count must be from 1 to {MAX_THREADS}, not {count}")
@@ -34,15 +40,11 @@ def thread_count() -> int:
     if getattr(_share, "count", None):
         return _share.count
     if _chosen_count is None:
-        text = os.environ.get("KDCS_THREADS") or str(_allowed_cores())
+        text = os.environ.get("KDCS_THREADS") or str(min(allowed_cores(), MAX_THREADS))
         if not text.isdecimal():
             raise InputError(f"KDCS_THREADS must be a whole number, not {text!r}")
         set_threads(int(text))
     return _chosen_count or 1
-
-
-def _allowed_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Task:
@@ -71,15 +73,12 @@ class _Task:
 
 
 def _start_empty_pool() -> None:
-    global _queue, _workers, _blas_lock
-    _queue, _workers, _blas_lock = SimpleQueue(), [], threading.Lock()
+    global _queue, _workers
+    _queue, _workers = SimpleQueue(), []
 
 
 _queue: SimpleQueue[_Task]
 _workers: list[threading.Thread]
-_blas_lock: threading.Lock
-_blas_limit: Any = None
-_blas_users = 0
 _start_empty_pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_empty_pool)
@@ -146,39 +145,9 @@ def _next(waiting: deque[Any]) -> Any:
         return None
 
 
-@functools.cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def blas_threads(count: int = 1) -> Iterator[None]:
-    """Limit BLAS, in a block or as a decorator.
-
-    Its threads spin while they wait. That takes cores from the kernels, and on a busy machine it
-    makes small factorisations a hundred times slower.
-    """
-    global _blas_users, _blas_limit
-    with _blas_lock:  # The limit is the whole process's: the last to leave lifts it.
-        if not _blas_users:
-            _blas_limit = _blas().limit(limits=1)
-        _blas_users += 1
-    try:
-        with _blas().limit(limits=count) if count > 1 else nullcontext():
-            yield
-    finally:
-        with _blas_lock:
-            _blas_users -= 1
-            if not _blas_users:
-                _blas_limit.restore_original_limits()
-
-
 @contextmanager
 def blas_within_setting() -> Iterator[None]:
     """Hold BLAS to `thread_count()` if that is not every core, and it is not limited already."""
-    with (
-        nullcontext()
-        if _blas_users or thread_count() >= _allowed_cores()
-        else blas_threads(thread_count())
-    ):
+    unneeded = is_limited() or thread_count() >= visible_cores()
+    with nullcontext() if unneeded else blas_threads(thread_count()):
         yield
