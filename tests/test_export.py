@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kdcs_lite import InputError, export, mimo, operators, spc
+from kdcs_lite import InputError, design, export, mimo, operators, spc
 from kdcs_lite.operators.blur import Borders
 from kdcs_lite.spc.sensing import paper_sensing
 
@@ -147,3 +147,114 @@ def test_an_operator_that_is_code_is_refused(digits):
     camera = spc.Camera.of((7, 9), aslinearoperator(MASKS - 0.5))
     with pytest.raises(InputError, match="cannot be exported"):
         export.to_c(spc.train(digits[:50], camera, preset=small("paper"), steps=1))
+
+
+def untrained(network, link, rng):
+    return mimo.Model(network, network.initial_params(link.n, rng), link.describe())
+
+
+@pytest.fixture
+def detector(rng):
+    return untrained(mimo.EP(2), mimo.Link(2, 2, "bpsk", "receive", real=True), rng)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def test_an_edited_example_is_kept_and_the_model_replaced(kdcs, detector):
+    detector.save("model.npz")
+    kdcs("export model.npz --out c")
+    for path in Path("c").iterdir():  # Git on Windows changes line ends, which is no edit.
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert "example.c, report.txt in" in kdcs("export model.npz --rx 3 --out c")
+    mine = Path("c/example.c").read_text() + "/* mine */\n"
+    Path("c/example.c").write_text(mine)
+    assert "example.c: kept" in kdcs("export model.npz --rx 4 --out c")
+    assert Path("c/example.c").read_text() == mine
+    assert "KDCS_INPUTS 14" in Path("c/model.h").read_text()
+    kdcs("export model.npz --out c --force")
+    assert "mine" not in Path("c/example.c").read_text()
+
+
+@pytest.mark.parametrize("name", ["model.h", "model.c", "report.txt"])
+def test_other_edited_or_foreign_files_stop_the_export(tmp_path, detector, name):
+    made = export.to_c(detector)
+    made.save(tmp_path)
+    for text in (made.texts[name] + "/* mine */\n", "my own\n"):
+        (tmp_path / name).write_text(text)
+        before = contents(tmp_path)
+        with pytest.raises(InputError, match=f"{name}: it was edited.*force=True"):
+            export.to_c(detector, rx=3).save(tmp_path)
+        assert contents(tmp_path) == before
+
+
+def test_another_names_model_is_not_replaced(kdcs, detector):
+    detector.save("model.npz")
+    kdcs("export model.npz --name left --out c")
+    before = contents("c")
+    assert "the model left, not right" in kdcs("export model.npz --name right --out c", 2)
+    assert contents("c") == before
+
+
+def test_a_detectors_loss_is_measured_on_its_own_channels(kdcs, rng):
+    # Nearly equal columns: far more errors than on Rayleigh channels.
+    H = mimo.rayleigh(50, 4, 1, rng) + 0.05 * mimo.rayleigh(50, 4, 2, rng)
+    link = mimo.Link(2, 4, "qpsk", "receive", measured=H)
+    recipe = replace(mimo.PRESETS["detnet"], network=mimo.DetNet(3), batch=50)
+    model = mimo.train(link, (10, 10), preset=recipe, steps=2)
+    model.save("model.npz")
+    np.save("H.npy", H)
+    assert "give --channels" in kdcs("export model.npz --bits 8 --out c", 2)
+    printed = kdcs("export model.npz --bits 8 --channels H.npy --out c")
+    reported = re.search(r"and (\S+) unrounded, for 2 tx, 4 rx, QPSK, measured", printed)[1]
+    own = mimo.error_rates(link, {"model": model}, [10], errors=1000, seed=5)[0]
+    assert float(reported) == pytest.approx(own.ber, rel=0.08)
+
+
+def test_a_detectors_loss_is_measured_with_the_exported_antennas(rng):
+    model = untrained(mimo.DetNet(2), mimo.Link(2, 2, "bpsk", "receive"), rng)
+    assert "for 2 tx, 6 rx" in export.detector_loss(model, 8, rx=6)
+
+
+def test_ep_is_not_reported_as_rounded(kdcs, detector):
+    detector.save("model.npz")
+    printed = kdcs("export model.npz --bits 8 --out c")
+    assert "rounding: none" in printed
+    assert "8-bit" not in printed
+
+
+def status(program, record):
+    data = np.asarray(record, np.float32).tobytes()
+    return subprocess.run(program, input=data, capture_output=True).returncode
+
+
+@pytest.mark.parametrize("flags", [[], ["-O3", "-ffast-math"], ["-ffinite-math-only"]])
+def test_bad_records_are_refused_under_any_optimisation(tmp_path, rng, digits, detector, flags):
+    camera = spc.Camera.hadamard(8, count=16)
+    model = disturbed(spc.train(digits[:50], camera, preset=small("fast"), steps=1), rng)
+    export.to_c(model).save(tmp_path)
+    program = build(tmp_path, FLAGS + flags)
+    assert status(program, np.ones(16)) == 0
+    for bad in ([np.nan] + [1] * 15, [1] * 15 + [-np.inf], [3e38] * 16):
+        assert status(program, bad) == 2
+    export.to_c(detector).save(tmp_path)
+    program, H_y = build(tmp_path, FLAGS + flags), [1, 0, 0, 1, 1, -1]
+    for variances, expected in ([0.1, 0], 0), ([0, -0.0], 0), ([-0.1, 0], 2), ([0.1, -1e-3], 2):
+        assert status(program, H_y + variances) == expected
+
+
+def test_the_example_asks_windows_for_binary_streams(tmp_path, detector):
+    export.to_c(detector).save(tmp_path)
+    (tmp_path / "fcntl.h").write_text("#define _O_BINARY 0x8000\n")
+    (tmp_path / "io.h").write_text('#define _setmode(fd, mode) printf("%d:%x ", fd, mode)\n')
+    program = build(tmp_path, [*FLAGS, "-D_WIN32", f"-I{tmp_path}"])
+    assert subprocess.check_output(program, input=b"") == b"0:8000 1:8000 "
+
+
+@pytest.mark.parametrize("function", [export.to_c, lambda thing: export.rounded(thing, 8)])
+def test_only_models_are_exported(function):
+    stored = Path(__file__).parent / "stored/version_1/design_gaussian.npz"
+    for thing in (design.Design.load(stored), "model.npz"):
+        with pytest.raises(InputError, match="only a camera model"):
+            function(thing)

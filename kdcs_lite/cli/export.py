@@ -15,12 +15,15 @@ def add_commands(commands: Any) -> None:
     add("--out", required=True, type=Path, metavar="DIR", help="gets four files")
     add("--bits", type=int, choices=(8, 16, 32), default=32, help="of the weights (default 32)")
     add("--name", default="kdcs", help="begins every public C name (default kdcs)")
+    add("--force", action="store_true", help="replace edited files, or another name's model")
     add = parser.add_argument_group("a camera's test of fewer bits").add_argument
     add("--images", metavar="FILE", help="true scenes, to measure the loss on")
     add("--readings", metavar="FILE", help="their readings (default: simulated)")
     add = parser.add_argument_group("a detector's antennas (default: as trained)").add_argument
     add("--rx", type=int, help="receive antennas")
     add("--tx", type=int, help="transmit antennas")
+    add = parser.add_argument_group("a detector's test of fewer bits").add_argument
+    add("--channels", metavar="FILE", help="measured ones (..., rx, tx), if it trained on such")
 
 
 def export(args: Args) -> None:
@@ -28,16 +31,20 @@ def export(args: Args) -> None:
     from .. import export, mimo, spc
     from ..files import archive_kind, read_images
 
+    inputs = args.model, args.images, args.readings, args.channels
     for name in export.sources.FILES:
-        check_output(
-            args.out / name, (Path(name).suffix,), (args.model, args.images, args.readings)
-        )
+        check_output(args.out / name, (Path(name).suffix,), inputs)
     model = (mimo.Model if archive_kind(args.model) == "detector" else spc.Model).load(args.model)
     loss = None
     if isinstance(model, mimo.Model):
         if args.images or args.readings:
             raise InputError(f"{args.model}: --images and --readings are for a camera model")
-        loss = export.detector_loss(model, args.bits) if args.bits < 32 else None
+        if args.bits < 32 or args.channels:
+            channels = args.channels and read_array(args.channels)
+            with naming(args.channels or args.model):
+                loss = export.detector_loss(model, args.bits, channels, rx=args.rx, tx=args.tx)
+    elif args.channels:
+        raise InputError(f"{args.model}: --channels is for a detector")
     elif args.images:
         images = read_images(args.images, model.camera.size, model.channels == 3)
         with naming(args.readings or args.images):
@@ -50,5 +57,5 @@ def export(args: Args) -> None:
         made = export.to_c(model, args.bits, args.name, rx=args.rx, tx=args.tx)
     if loss:
         made.texts["report.txt"] += f"{loss}\n"
-    made.save(args.out)
-    print(f"{made.texts['report.txt']}wrote {', '.join(made.texts)} in {args.out}")
+    written = made.save(args.out, force=args.force)
+    print(f"{made.texts['report.txt']}wrote {', '.join(written)} in {args.out}")

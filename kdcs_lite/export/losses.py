@@ -1,10 +1,13 @@
 """What rounding a model's weights costs."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import mimo, spc
-from .rounding import rounded
+from ..errors import InputError, option
+from .rounding import has_weights, rounded
 
 VECTORS = 20_000
 
@@ -12,21 +15,75 @@ VECTORS = 20_000
 def camera_loss(
     model: spc.Model, bits: int, images: ArrayLike, readings: ArrayLike | None = None
 ) -> str:
-    """The PSNR before and after, on these readings or on ones that the model's camera simulates."""
+    """The PSNR before and after rounding.
+
+    Parameters
+    ----------
+    model : spc.Model
+    bits : {8, 16, 32}
+    images : array_like, (count, height, width[, 3])
+        True scenes.
+    readings : array_like, (count, m[, 3]), optional
+        Their readings. By default the model's camera simulates them.
+
+    Returns
+    -------
+    str
+        A line for the report.
+    """
+    both = model, rounded(model, bits)
     y = model.camera.read(images) if readings is None else readings
-    before, after = (
-        spc.score(images, m.reconstruct(y)).psnr for m in (model, rounded(model, bits))
-    )
-    return f"PSNR: {after:.2f} dB with {bits}-bit weights, and {before:.2f} dB unrounded"
+    before, after = (spc.score(images, m.reconstruct(y)).psnr for m in both)
+    line = f"PSNR: {after:.2f} dB with {bits}-bit weights, and {before:.2f} dB unrounded"
+    return line + ", on simulated readings" * (readings is None)
 
 
-def detector_loss(model: mimo.Model, bits: int) -> str:
-    """The bit error rate before and after, on its training link at the middle of its SNRs."""
-    link = mimo.Link.described(model.link)
-    snr = float(np.mean(model.training.get("snr_db", 10)))
+def detector_loss(
+    model: mimo.Model,
+    bits: int,
+    channels: ArrayLike | None = None,
+    *,
+    rx: int | None = None,
+    tx: int | None = None,
+) -> str:
+    """The bit error rate before and after rounding, on its training link at its middle SNR.
+
+    Parameters
+    ----------
+    model : mimo.Model
+    bits : {8, 16, 32}
+    channels : array_like, (count, rx, tx), optional
+        Measured channels. A model that trained on such channels needs them: it keeps no copy.
+    rx, tx : int, optional
+        The antennas, if they are not those that it trained with.
+
+    Returns
+    -------
+    str
+        A line for the report, which names the link.
+    """
     both = {"before": model, "after": rounded(model, bits)}
+    if not has_weights(model):
+        return "rounding: none, since EP's few parameters stay in double precision"
+    link = _link(model, channels, rx, tx)
+    snr = float(np.mean(model.training.get("snr_db", 10)))
     before, after, _ = mimo.error_rates(link, both, [snr], errors=1000, most_vectors=VECTORS)
     return (
         f"bit error rate at {snr:g} dB ({mimo.link.CONVENTIONS[link.convention]}): "
-        f"{after.ber:.3e} with {bits}-bit weights, and {before.ber:.3e} unrounded"
+        f"{after.ber:.3e} with {bits}-bit weights, and {before.ber:.3e} unrounded, for {link}"
     )
+
+
+def _link(
+    model: mimo.Model, channels: ArrayLike | None, rx: int | None, tx: int | None
+) -> mimo.Link:
+    link = mimo.Link.described(model.link)
+    link = replace(link, rx=link.rx if rx is None else rx, tx=link.tx if tx is None else tx)
+    if channels is not None:
+        return replace(link, measured=mimo.measured_channels(channels), correlation=0.0)
+    if model.link.get("measured"):
+        raise InputError(
+            f"the model trained on {model.link['measured']:,} measured channels, which it does not "
+            f"keep: give {option('channels')}, on which the loss from fewer bits is measured"
+        )
+    return link

@@ -14,17 +14,22 @@ from ..mimo.constellations import BITS
 from ..mimo.link import MOST_ANTENNAS
 from ..mimo.problem import Problem
 from ..nn import unit_clip
+from .rounding import check_exportable
 
 
 @dataclass(frozen=True)
 class Records:
-    """`function` maps `size` floats to the result. `reads` and `writes` describe both in words."""
+    """`function` maps `size` floats to the result. `reads` and `writes` describe both in words.
+
+    The last `variances` floats must not be negative.
+    """
 
     function: Callable[[Any], Any]
     size: int
     reads: str
     writes: str
     dtype: type = np.float32
+    variances: int = 0
 
 
 def camera_records(model: spc.Model) -> Records:
@@ -70,12 +75,13 @@ def detector_records(model: mimo.Model, rx: int | None, tx: int | None) -> Recor
     writes = f"log P(1)/P(0) for {tx} symbols of {BITS[constellation.name]} bit(s)"
     # EP's cavities are differences of large numbers.
     dtype = np.float64 if isinstance(model.network, mimo.EP) else np.float32
-    return Records(detect, (rx * tx + rx) * parts + 2, reads, writes, dtype)
+    return Records(detect, (rx * tx + rx) * parts + 2, reads, writes, dtype, variances=2)
 
 
 def records_of(model: spc.Model | mimo.Model, rx: int | None, tx: int | None) -> Records:
     if isinstance(model, mimo.Model):
         return detector_records(model, rx, tx)
+    check_exportable(model)
     if rx is not None or tx is not None:
         raise InputError("antennas are for a detector, and this is a camera model")
     return camera_records(model)

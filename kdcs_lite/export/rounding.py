@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import checks, mimo, spc
+from ..errors import InputError
 from ..operators.storage import describe, rebuild
 
 BITS = (8, 16, 32)
@@ -22,14 +23,40 @@ def _rounded(weights: np.ndarray, bits: int) -> np.ndarray:
     return np.multiply(*integers(weights, bits), dtype=np.float32)
 
 
+def check_exportable(model: object) -> None:
+    """Refuse anything but a camera model or a trained detector."""
+    if not isinstance(model, spc.Model | mimo.Model):
+        kind = type(model)
+        raise InputError(
+            "only a camera model (spc.Model) or a trained detector (mimo.Model) can be exported, "
+            f"not a {kind.__module__}.{kind.__name__}"
+        )
+
+
+def has_weights(model: Any) -> bool:
+    """Whether fewer bits change the model. EP's few parameters stay in double precision."""
+    return not (isinstance(model, mimo.Model) and isinstance(model.network, mimo.EP))
+
+
 def rounded(model: Any, bits: int) -> Any:
     """The model that the C code with weights of so many bits computes.
 
     Layers' weights and the camera's matrices are rounded. A square matrix is an inverse or has
-    one, which magnifies errors, so it keeps at least 16 bits.
+    one, which magnifies errors, so it keeps at least 16 bits. EP has no weights to round.
+
+    Parameters
+    ----------
+    model : spc.Model or mimo.Model
+    bits : {8, 16, 32}
+
+    Returns
+    -------
+    spc.Model or mimo.Model
+        Its weights are floats still, with the values that the integers stand for.
     """
+    check_exportable(model)
     checks.one_of(str(bits), [str(choice) for choice in BITS], "number of bits")
-    if bits == 32 or (isinstance(model, mimo.Model) and isinstance(model.network, mimo.EP)):
+    if bits == 32 or not has_weights(model):
         return model
     params = {name: _rounded(p, bits) if p.ndim > 1 else p for name, p in model.params.items()}
     if not isinstance(model, spc.Model):
