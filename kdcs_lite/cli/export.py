@@ -40,7 +40,7 @@ def export(args: Args) -> None:
         if args.images or args.readings:
             raise InputError(f"{args.model}: --images and --readings are for a camera model")
         if args.bits < 32 or args.channels:
-            channels = args.channels and read_array(args.channels)
+            channels = args.channels and take(args.channels, args)
             with naming(args.channels or args.model):
                 loss = export.detector_loss(model, args.bits, channels, rx=args.rx, tx=args.tx)
     elif args.channels:

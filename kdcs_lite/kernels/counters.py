@@ -20,7 +20,7 @@ if sys.platform == "win32":
 else:
     _SLEEP, _SLEEP_UNIT = ctypes.CDLL(None).usleep, 1
 binding.add_symbol("kdcs_sleep", ctypes.cast(_SLEEP, ctypes.c_void_p).value)
-_sleep = types.ExternalFunction("kdcs_sleep", types.void(types.uint32))
+_sleep: Any = types.ExternalFunction("kdcs_sleep", types.void(types.uint32))
 
 
 @intrinsic
