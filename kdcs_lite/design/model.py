@@ -8,10 +8,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
-from ..files import open_archive, save_archive
+from ..files import open_archive, save_values
 from ..files.atomic import PathLike
-from .storage import describe, rebuild
+from ..files.codec import fields_of, register
+from .autoencoders import ConvNet, DenseNet
+from .bayes import SpikeSlab
+from .gaussian import Gaussian
+from .l1_autoencoder import L1Autoencoder
+from .latent_search import LatentSearch
+from .sparse import L1
 from .trials import Task, as_variances, draw_matrix
+from .vae import Vae
+
+# The decoders, and the parts of them, that a design's file may hold
+STORED = (L1, Gaussian, SpikeSlab, LatentSearch, Vae, DenseNet, ConvNet, L1Autoencoder)
+for _kind in STORED:
+    register(f"design.{_kind.__name__}")(_kind)
 
 
 @dataclass(frozen=True)
@@ -44,23 +56,19 @@ class Design:
 
     def save(self, path: PathLike) -> None:
         """Write the design as one .npz."""
-        arrays = {"variances": self.variances}
-        header = vars(self.task) | {"decoder": describe(self.task.decoder, arrays)}
-        history = [
-            describe(record, arrays, f"history/{i}") for i, record in enumerate(self.history)
-        ]
-        header |= {"shape": self.shape, "method": self.method, "history": history}
-        save_archive(path, "design", header, arrays)
+        if type(self.task.decoder) not in STORED:
+            raise InputError(
+                "your own decoder is code, which no file holds: save the variances alone"
+            )
+        made = {name: getattr(self, name) for name in ("variances", "shape", "method", "history")}
+        save_values(path, "design", **fields_of(self.task), **made)
 
     @classmethod
     def load(cls, path: PathLike) -> "Design":
         """Read what `save` wrote."""
         with open_archive(path, "design") as archive:
-            header, arrays = archive.header, archive.arrays
-            variances, shape = as_variances(arrays["variances"]), tuple(header["shape"])
-            decoder = rebuild(header["decoder"], arrays)
-            if len(variances) != math.prod(shape) or not callable(decoder):
+            variances, shape = as_variances(archive["variances"]), tuple(archive["shape"])
+            task = Task(*archive.values("decoder", "measurements", "noise_var"))
+            if len(variances) != math.prod(shape) or not callable(task.decoder):
                 raise InputError("damaged: its variances or its decoder do not fit its signals")
-            task = Task(decoder, header["measurements"], header["noise_var"])
-            history = [rebuild(record, arrays) for record in header["history"]]
-            return cls(variances, shape, task, header["method"], history)
+            return cls(variances, shape, task, *archive.values("method", "history"))

@@ -1,53 +1,55 @@
 """A job: a function that writes one file, from settings that may include other jobs' files."""
 
+import re
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import fields, is_dataclass
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..files import open_archive, save_archive
+from ..errors import naming
+from ..files import digest, migrations, open_archive, save_archive
 from ..kernels.threads import blas_threads
-from ..training.checkpoints import fingerprint
 
-# The last release that changed what a job's function computes, if that is after the first.
-FIRST_RELEASE, CHANGED_IN = "0.2.0", {"train_detector": "0.3.0"}
+REVISION = 2  # Raise it when one of the library's jobs comes to compute something else.
 MOST_JOBS = 100_000  # in one study
 
 
 class Job:
     """`function(out, **settings)` must write the file `out`, and depend on nothing else.
 
-    A setting that is a Job arrives as the path of that job's file. The function must be importable,
-    since other processes run it. Equal jobs have equal keys, so they run once.
+    Jobs with equal code and settings have equal keys, so they run once. See `files.digest`.
+
+    Parameters
+    ----------
+    function : callable
+        It must be importable, since other processes run it.
+    **settings : object
+        Its arguments. One that is a Job arrives as the path of that job's file.
+
+    Examples
+    --------
+    >>> Job(save_arrays, x=np.eye(4)).key == Job(save_arrays, x=2 * np.eye(4)).key
+    False
     """
 
     def __init__(self, function: Callable[..., None], **settings: Any) -> None:
         self.function = function
         self.needs = {name: job for name, job in settings.items() if isinstance(job, Job)}
         self.settings = {name: value for name, value in settings.items() if name not in self.needs}
-        release = CHANGED_IN.get(function.__name__, FIRST_RELEASE)
-        place = (release, function.__module__, function.__qualname__)
-        self.key = f"{function.__name__}-{fingerprint(place, _plain(settings))[:24]}"
+        with naming(f"the job {function.__name__}"):
+            self.key = f"{function.__name__}-{digest(REVISION, function, settings)[:32]}"
+
+    def digested_form(self) -> str:
+        """What stands for this job among another's settings."""
+        return self.key
 
     def __str__(self) -> str:
         shown = (f"{k}={v}" for k, v in self.settings.items() if isinstance(v, str | int | float))
         return f"{self.function.__name__}({', '.join(shown)})"
-
-
-def _plain(value: Any) -> Any:
-    """The value as containers, arrays and numbers, with nothing that a repr would leave out."""
-    if isinstance(value, Job):
-        return value.key
-    if isinstance(value, np.ndarray):
-        return value.dtype.str, value
-    if is_dataclass(value):
-        return type(value).__name__, _plain({f.name: getattr(value, f.name) for f in fields(value)})
-    if isinstance(value, Mapping):
-        return {name: _plain(value[name]) for name in sorted(value)}
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def with_needs(jobs: Iterable[Job]) -> dict[str, Job]:
@@ -63,6 +65,38 @@ def with_needs(jobs: Iterable[Job]) -> dict[str, Job]:
     for job in jobs:
         visit(job)
     return found
+
+
+def adopt_version_1(jobs: Iterable[Job], folder: Path) -> None:
+    """Give the results and checkpoints that release 0.3.0 left in `folder` their present names.
+
+    Those that cannot be shown to belong to one of the jobs stay as they are, with a warning.
+    """
+
+    def old_files() -> list[Path]:
+        found = (*folder.glob("*.npz"), *folder.glob("running/*.checkpoint.npz"))
+        return [path for path in found if re.fullmatch(r".+-\w{24}", path.name.partition(".")[0])]
+
+    if not old_files():
+        return
+    keys: dict[str, str] = {}
+    redone = set()
+    for job in with_needs(jobs).values():
+        with suppress(migrations.Unrecognisable):
+            for name in ("{}.npz", "running/{}.checkpoint.npz"):
+                old, new = (
+                    folder / name.format(k) for k in (migrations.job_key(job, keys), job.key)
+                )
+                if old.exists() and not new.exists():
+                    old.rename(new)
+        if not (folder / f"{job.key}.npz").exists():
+            redone.add(job.function.__name__)
+    if left := [path for path in old_files() if path.name.rpartition("-")[0] in redone]:
+        warnings.warn(
+            f"{folder} holds {len(left)} file(s) of an earlier release, such as {left[0].name}, "
+            "that cannot be shown to have these jobs' settings: they are kept, but not used",
+            stacklevel=2,
+        )
 
 
 def checkpoint_for(out: Path) -> Path:

@@ -11,7 +11,7 @@ from .. import checks
 from ..errors import InputError, StudyError
 from ..files.atomic import PathLike, remove_partials
 from ..progress import share_bar
-from .jobs import Job, checkpoint_for, with_needs
+from .jobs import Job, adopt_version_1, checkpoint_for, with_needs
 from .workers import Cluster, Here, Processes
 
 Results = Callable[[Job], Path]
@@ -22,6 +22,8 @@ def result_path(folder: PathLike, job: Job) -> Path:
 
 
 def unfinished(jobs: Iterable[Job], folder: PathLike) -> list[Job]:
+    jobs = list(jobs)
+    adopt_version_1(jobs, Path(folder))
     return [job for job in with_needs(jobs).values() if not result_path(folder, job).exists()]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..training.checkpoints import fingerprint
+from ..files import digest
 from .rounding import integers
 from .values import Buffer, Value
 
@@ -31,7 +31,7 @@ class Program:
         array = np.asarray(values, None if whole_numbers else self.dtype, order="C")
         ctype = f"{array.dtype.name}_t" if whole_numbers else "real"
         buffer = Buffer(array.size, ctype, f"constant_{len(self.constants)}")
-        buffer = self.constants.setdefault(fingerprint(ctype, array.ravel()), (buffer, array))[0]
+        buffer = self.constants.setdefault(digest(ctype, array.ravel()), (buffer, array))[0]
         return Value.whole(buffer, array.shape)
 
     def weights(self, array: np.ndarray) -> tuple[Value, Value | None]:

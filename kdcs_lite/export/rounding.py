@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import checks, mimo, spc
 from ..errors import InputError
-from ..operators.storage import describe, rebuild
+from ..files.codec import decode, encode
 
 BITS = (8, 16, 32)
 
@@ -61,10 +61,8 @@ def rounded(model: Any, bits: int) -> Any:
     params = {name: _rounded(p, bits) if p.ndim > 1 else p for name, p in model.params.items()}
     if not isinstance(model, spc.Model):
         return replace(model, params=params)
-    arrays: dict[str, np.ndarray] = {}
-    parts = {name: describe(part, arrays) for name, part in vars(model.sensing).items()}
+    tree, arrays = encode(model.sensing)
     for name, array in arrays.items():
         if array.ndim == 2 and array.size > 1024:  # A blur's kernel is left alone.
             arrays[name] = _rounded(array, 16 if array.shape[0] == array.shape[1] else bits)
-    sensing = replace(model.sensing, **{k: rebuild(part, arrays) for k, part in parts.items()})
-    return replace(model, params=params, sensing=sensing)
+    return replace(model, params=params, sensing=decode(tree, arrays))

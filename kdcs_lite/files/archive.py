@@ -12,25 +12,50 @@ import numpy as np
 from .. import checks
 from ..errors import InputError
 from .atomic import PathLike, atomic_write
+from .codec import decode, encode
+from .migrations import upgraded
 from .numpy_formats import check_claim, member_names, read_member, reading
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MAY_BE_COMPLEX = ("model", "checkpoint", "result")  # the kinds that hold users' own arrays
 
 
 @dataclass(frozen=True)
 class Archive:
+    """A file's content. `header` is in the present format, whichever `version` was written."""
+
     header: dict[str, Any]
     arrays: dict[str, np.ndarray]
+    version: int = FORMAT_VERSION
 
-    def group(self, prefix: str) -> dict[str, np.ndarray]:
-        """The arrays named `prefix/name`, by name."""
-        start = f"{prefix}/"
-        return {k.removeprefix(start): a for k, a in self.arrays.items() if k.startswith(start)}
+    def __getitem__(self, name: str) -> Any:
+        """One of the values that `save_values` wrote."""
+        return self.values(name)[0]
+
+    def values(self, *names: str) -> list[Any]:
+        """Several of them, which share what they shared when they were written."""
+        return decode([self.header[name] for name in names], self.arrays)
+
+
+def save_values(path: PathLike, kind: str, **values: Any) -> None:
+    """Write values through the codec.
+
+    Parameters
+    ----------
+    path : path
+        The `.npz` file.
+    kind : str
+        What the file is, such as "calibration". `open_archive` asks for it.
+    **values : object
+        Whatever `codec.encode` takes.
+    """
+    save_archive(path, kind, *encode(values))
 
 
 def save_archive(
     path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]
 ) -> None:
+    """Write a header of plain JSON and named arrays, as a file of this kind."""
     whole = {"kind": kind, "format_version": FORMAT_VERSION, **header}
     text = json.dumps(whole, default=lambda number: number.item())
     with atomic_write(path) as file:
@@ -45,6 +70,7 @@ def _header(file: zipfile.ZipFile, kind: str) -> dict[str, Any]:
 
 
 def archive_kind(path: PathLike) -> str:
+    """What one of the library's files holds, such as "detector"."""
     with reading(path, "a kdcs_lite file"), zipfile.ZipFile(path) as file:
         return _header(file, "file")["kind"]
 
@@ -56,13 +82,15 @@ def open_archive(path: PathLike, kind: str) -> Iterator[Archive]:
         header, names = _header(file, kind), member_names(file)
         if header["kind"] != kind:
             raise InputError(f"it holds a {header['kind']}, not a {kind}")
-        if header["format_version"] != FORMAT_VERSION:
+        version = header["format_version"]
+        if version not in (1, FORMAT_VERSION):
             raise InputError(
-                f"its format version is {header['format_version']}, and this kdcs_lite reads "
+                f"its format version is {version}, and this kdcs_lite reads up to "
                 f"{FORMAT_VERSION}: upgrade kdcs_lite"
             )
         names.remove("header")
         arrays = {name: read_member(file, name) for name in names}
+        check = checks.finite if kind in MAY_BE_COMPLEX else checks.finite_real
         for name, array in arrays.items():
-            checks.finite_real(array, f"damaged array {name}")
-        yield Archive(header, arrays)
+            check(array, f"damaged array {name}")
+        yield Archive(upgraded(header, names) if version == 1 else header, arrays, version)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .. import checks
+from ..files.codec import register
 from ..nn import (
     NormalEquations,
     Params,
@@ -42,6 +43,7 @@ def psi(s: Any, t: Any, levels: np.ndarray) -> Any:
     )
 
 
+@register("detnet")
 @dataclass(frozen=True)
 class DetNet:
     """DetNet with so many layers. Its weights fit one size of system."""

@@ -24,6 +24,7 @@ import autograd.numpy as anp
 import numpy as np
 
 from .. import checks
+from ..files.codec import register
 from ..nn import Params, constant, squared_error
 from ..training import Stage
 from .constellations import Constellation
@@ -34,6 +35,7 @@ FLOOR = 1e-4  # the classical least v, over the mean energy of an entry
 LEAST = 0.1  # the least λ*, times that energy
 
 
+@register("ep")
 @dataclass(frozen=True)
 class EP:
     """Unrolled EP. Its parameters do not depend on the number of antennas."""

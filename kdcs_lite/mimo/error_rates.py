@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,10 @@ from scipy.special import ndtr
 
 from .. import checks
 from ..errors import InputError
-from ..files import save_archive
+from ..files import digest, migrations, save_archive
 from ..files.atomic import PathLike
 from ..progress import share_bar
-from ..training.checkpoints import fingerprint, open_run
+from ..training.checkpoints import open_run
 from .classical import DETECTORS, Decide
 from .constellations import BITS, Constellation
 from .detection import decided, in_pieces
@@ -116,14 +117,12 @@ def error_rates(
     if not detectors or not snrs:
         raise InputError("at least one detector and one SNR are needed")
     deciders = [checks.named(d, DETECTORS, "detector") for d in detectors.values()]
-    weights = {
-        name: getattr(d, "params", d if isinstance(d, str) else None)
-        for name, d in detectors.items()
-    }
-    run = fingerprint(link, link.measured, weights, snrs, errors, most_vectors, seed)
+    settings = (snrs, errors, most_vectors, seed)
+    run = "" if checkpoint is None else digest(link, list(detectors.items()), *settings)
     totals = np.zeros((len(snrs), len(deciders) + 1, 5))
     if checkpoint is not None and Path(checkpoint).exists():
-        with open_run(checkpoint, run) as archive:
+        version_1 = partial(migrations.error_rates_run, link, detectors, *settings)
+        with open_run(checkpoint, run, version_1) as archive:
             totals[:] = archive.arrays["totals"]
 
     def shares() -> np.ndarray:

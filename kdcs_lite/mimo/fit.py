@@ -1,14 +1,16 @@
 """Training a detector on a simulated link, alone or from a teacher."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .. import checks, training
+from ..files import migrations
 from ..files.atomic import PathLike
 from ..nn import Params, Schedule
 from ..training import SOFT_TARGETS, Distillation, distillation_loss
+from ..training.checkpoints import Checkpoint
 from ..training.pieces import Batch
 from .detnet import DetNet
 from .ep import EP
@@ -34,7 +36,7 @@ class Recipe:
     steps: int
     clip: float | None = None
     distillation: Distillation = PRINTED
-    warm_start: bool = field(default=False, repr=False)  # The starting weights identify a run.
+    warm_start: bool = False
 
     def __post_init__(self) -> None:
         checks.whole(self.batch, 1, "the batch", 1 << 20)
@@ -157,6 +159,9 @@ def train(
 
         return sum(map(total, pieces)) / len(held[0])
 
+    if checkpoint is not None:
+        given = (link, snr_db, recipe, teacher)
+        checkpoint = Checkpoint(checkpoint, lambda *run: migrations.detector_run(*run, *given))
     result = training.train(
         objective.loss,
         start,

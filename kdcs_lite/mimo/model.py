@@ -6,16 +6,15 @@ from typing import Any
 
 from .. import checks
 from ..errors import InputError
-from ..files import open_archive, save_archive
+from ..files import open_archive, save_values
 from ..files.atomic import PathLike
+from ..files.codec import fields_of
 from ..nn import Params, frozen
 from .constellations import Constellation
 from .detnet import DetNet
 from .ep import EP
 from .link import Link
 from .problem import Decision, Problem
-
-NETWORKS: dict[str, type[EP] | type[DetNet]] = {"ep": EP, "detnet": DetNet}
 
 
 @dataclass(frozen=True)
@@ -44,20 +43,16 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model as one .npz."""
-        name = next(name for name, kind in NETWORKS.items() if isinstance(self.network, kind))
-        header = {"network": name, "stages": self.network.stages, "link": self.link}
-        params = {f"params/{name}": p for name, p in self.params.items()}
-        save_archive(path, "detector", header | {"training": self.training}, params)
+        save_values(path, "detector", **fields_of(self))
 
     @classmethod
     def load(cls, path: PathLike) -> "Model":
         """Read what `save` wrote."""
         with open_archive(path, "detector") as archive:
-            header, params = archive.header, archive.group("params")
-            network, link = NETWORKS[header["network"]](header["stages"]), header["link"]
+            network, params, link, record = archive.values("network", "params", "link", "training")
             n = Link.described(link).n
-            checks.finite_real(header["training"].get("snr_db", 0), "its training SNR")
+            checks.finite_real(record.get("snr_db", 0), "its training SNR")
             if {k: p.shape for k, p in params.items()} != network.shapes(n):
                 raise InputError("damaged: its weights do not fit its network")
             params = {name: p.astype(network.dtype, copy=False) for name, p in params.items()}
-            return cls(network, params, link, header["training"])
+            return cls(network, params, link, record)

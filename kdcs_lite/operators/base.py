@@ -11,6 +11,7 @@ from autograd.extend import defvjp, primitive
 
 from .. import checks
 from ..errors import InputError
+from ..files.codec import register
 
 BLOCK_ENTRIES = 1 << 20
 
@@ -68,6 +69,17 @@ class Operator(ABC):
         checks.fits_memory(16 * m * n, f"a dense {m} x {n} matrix", "keep it matrix-free")
         return np.concatenate(list(self.row_blocks()))
 
+    def stored_form(self) -> "Operator":
+        """What a file holds of an operator that is the user's own code: its dense matrix."""
+        from .matrices import Dense
+
+        return Dense(self.matrix())
+
+    def digested_form(self) -> tuple[np.ndarray, np.ndarray]:
+        """What tells such an operator from others: A x and Aᴴ y for fixed random x and y."""
+        y, x = (np.random.default_rng(0).normal(size=size) for size in self.shape)
+        return self.forward(x), self.adjoint(y)
+
     def _row_block(self, start: int, stop: int) -> np.ndarray:
         count = min(stop, self.shape[0]) - start
         return self.adjoint(np.eye(count, self.shape[0], start)).conj()
@@ -114,6 +126,7 @@ def _apply_vjp(_: Any, values: Any, operator: Operator, adjoint: bool) -> Any:
 defvjp(_apply, _apply_vjp)
 
 
+@register("adjoint", lambda A: {"operator": A.operator})
 class Adjoint(Operator):
     """Aᴴ."""
 
@@ -128,6 +141,7 @@ class Adjoint(Operator):
         return self.operator._forward(y)
 
 
+@register("scaled", lambda A: {"operator": A.operator, "factor": A.factor})
 class Scaled(Operator):
     """c A for a real or complex number c."""
 

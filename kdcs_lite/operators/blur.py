@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import InputError
+from ..files.codec import register
 from .base import Operator
 
 # What lies beyond the image, by np.pad's names: "constant" is darkness.
@@ -16,6 +17,7 @@ def pad(images: np.ndarray, radius: int, boundary: str) -> np.ndarray:
     return np.pad(images, ((0, 0), (radius, radius), (radius, radius)), boundary)  # type: ignore[call-overload]
 
 
+@register("blur", lambda A: {"size": A.size, "kernel": A.kernel, "boundary": A.boundary})
 class Blur(Operator):
     """(B x)[p] = Σ_d k[d] x[p + d − r] on flattened images, for a kernel k of side 2r + 1."""
 
@@ -61,6 +63,7 @@ def border_lines(side: int, radius: int) -> np.ndarray:
     return np.r_[:radius, side - radius : side]
 
 
+@register("borders", lambda A: {"size": A.size, "mixing": A.mixing})
 class Borders(Operator):
     """X ↦ (I + L) X (I + R)ᵀ, where L and R mix only the r first and r last rows and columns.
 

@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import InputError
+from ..files.codec import register
 from .base import Operator
 
 
+@register("product", lambda A: {"factors": A.factors}, lambda factors: Product(*factors))
 class Product(Operator):
     """A₁ A₂ ⋯ A_k: the last factor acts first."""
 
@@ -31,6 +33,7 @@ class Product(Operator):
         return y
 
 
+@register("diagonal", lambda A: {"d": A.d})
 class Diagonal(Operator):
     """diag(d) for real d."""
 
@@ -45,6 +48,7 @@ class Diagonal(Operator):
         return self._forward(y)
 
 
+@register("selection", lambda A: {"n": A.shape[1], "kept": A.kept})
 class Selection(Operator):
     """The rows `kept`, all different, of the n x n identity."""
 
@@ -61,6 +65,7 @@ class Selection(Operator):
         return x
 
 
+@register("shrink-mean", lambda A: {"m": A.shape[0], "c": A.c})
 class ShrinkMean(Operator):
     """I − (1 − c) 1 1ᵀ / m, which scales the mean of m values by c."""
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import InputError
+from ..files.codec import register
 from ..kernels import buffers, hadamard
 from .base import Operator
 from .orders import check_power_of_two, sequency_rows
@@ -53,6 +54,7 @@ def _fwht_vjp(_: Any, x: Any, *, out: None = None, **options: str) -> Any:
 defvjp(fwht, _fwht_vjp)
 
 
+@register("hadamard", lambda A: {"n": A.shape[1], "rows": A.rows})
 class Hadamard(Operator):
     """The given natural-order rows of the n x n Sylvester matrix of ±1, never formed."""
 

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import InputError
+from ..files.codec import register
 from ..kernels import dense
 from ..kernels.threads import blas_within_setting
 from .base import Operator
@@ -14,6 +15,7 @@ from .composite import Product, Selection
 from .hadamard import Hadamard
 
 
+@register("dense", lambda A: {"matrix": A.entries})
 class Dense(Operator):
     """A real or complex (m, n) matrix. It keeps its own copy."""
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import checks
+from ..files.codec import register
 from .base import Operator
 from .matrices import Dense
 
@@ -34,6 +35,7 @@ def with_fixed_error(A_k: Operator, sigma: float, rng: np.random.Generator) -> O
     return Dense(np.concatenate([block.astype(single) for block in blocks]))
 
 
+@register("noise")
 @dataclass(frozen=True)
 class Noise:
     """Errors that are drawn anew for every signal.

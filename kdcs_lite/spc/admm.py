@@ -10,6 +10,7 @@ import autograd.numpy as anp
 import numpy as np
 
 from .. import checks
+from ..files.codec import register
 from ..images import Size
 from ..nn import Params, conv_stack, he_normal, unit_clip
 from ..training import Stage
@@ -18,6 +19,7 @@ from .sensing import Sensing
 STARTS = {"gradient": {"alpha": 0.5, "rho": 1.0}, "exact": {"alpha": 1.0, "beta": 0.5}}
 
 
+@register("architecture")
 @dataclass(frozen=True)
 class Architecture:
     """`stages` stages, whose denoisers have `layers` convolutions of `width` channels.

@@ -1,7 +1,7 @@
 """A single-pixel camera: the patterns that it is meant to show, and what it really measures."""
 
 import zlib
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import InputError
-from ..files import Archive, open_archive, save_archive
+from ..files import open_archive, save_values
 from ..files.atomic import PathLike
+from ..files.codec import register
 from ..images import Size, as_images, as_size, from_signals, to_signals
 from ..operators import (
     Dense,
@@ -22,7 +23,6 @@ from ..operators import (
     with_fixed_error,
 )
 from ..operators.base import are_equal
-from ..operators.storage import describe, rebuild
 
 
 @dataclass(frozen=True)
@@ -161,35 +161,38 @@ class Camera:
     def has_patterns_of(self, other: "Camera") -> bool:
         return self.size == other.size and are_equal(self.patterns, other.patterns)
 
-    def describe(self, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-        """The camera's part of a file's header. Its arrays are added to `arrays`."""
-        ideal = self.operator is self.patterns
-        return {
-            **vars(self),
-            "patterns": describe(self.patterns, arrays),
-            "operator": None if ideal else describe(self.operator, arrays),
-            "noise": asdict(self.noise),
-        }
-
-    @classmethod
-    def from_archive(cls, archive: Archive) -> "Camera":
-        saved = archive.header["camera"]
-        patterns = rebuild(saved["patterns"], archive.arrays)
-        operator = rebuild(saved["operator"], archive.arrays) or patterns
-        noise, gain = Noise(**saved["noise"]), tuple(saved["gain"])
-        size = as_size(saved["size"])
-        return cls(size, patterns, operator, noise, gain, saved["uncertainty"], saved["findings"])
-
     def save(self, path: PathLike) -> None:
-        """Write the calibration as one .npz."""
-        arrays: dict[str, np.ndarray] = {}
-        save_archive(path, "calibration", {"camera": self.describe(arrays)}, arrays)
+        """Write the calibration as one .npz.
+
+        Parameters
+        ----------
+        path : path
+            The file. It is replaced only once the new one is whole.
+        """
+        save_values(path, "calibration", camera=self)
 
     @classmethod
     def load(cls, path: PathLike) -> "Camera":
-        """Read what `save` wrote."""
+        """Read what `save` wrote.
+
+        Parameters
+        ----------
+        path : path
+            The file.
+
+        Returns
+        -------
+        Camera
+        """
         with open_archive(path, "calibration") as archive:
-            return cls.from_archive(archive)
+            return replace(archive["camera"])
+
+
+def _stored_camera(size: Any, noise: Noise, gain: Any, **rest: Any) -> Camera:
+    return Camera(as_size(size), noise=replace(noise), gain=tuple(gain), **rest)
+
+
+register("camera", build=_stored_camera)(Camera)
 
 
 def _gain_column(gain: ArrayLike, channels: int) -> np.ndarray:

@@ -7,12 +7,14 @@ from numpy.typing import ArrayLike
 
 from .. import checks, training
 from ..errors import InputError, naming
+from ..files import migrations
 from ..files.atomic import PathLike
 from ..images import as_images, to_signals
 from ..kernels.threads import blas_threads
 from ..metrics import mean_psnr
 from ..nn import Params
 from ..operators.base import are_equal
+from ..training.checkpoints import Checkpoint
 from .admm import initial_params
 from .calibration import LEAST_PAIRS, calibrate
 from .camera import Camera
@@ -93,15 +95,12 @@ def train(
         estimate = replace(model, params=params).estimate(y_held)
         return -mean_psnr(x_held, estimate)
 
-    identity: tuple = ()
+    scenes = images if unlabelled is None else x
+    used = recipe if teacher else replace(recipe, distillation=training.Distillation())
+    identity = (scenes, readings, camera, used, teacher and teacher.params)
     if checkpoint is not None:
-        given: dict[str, np.ndarray] = {}
-        described = camera.describe(given)
-        recorded = None if readings is None else np.asarray(readings)
-        used = recipe if teacher else replace(recipe, distillation=training.Distillation())
-        scenes = images if unlabelled is None else x
-        identity = (scenes, recorded, described, given, used, teacher and teacher.params)
-        identity += ("compact",) * recipe.compact
+        given = (scenes, readings, camera, recipe, teacher)
+        checkpoint = Checkpoint(checkpoint, lambda *run: migrations.camera_run(*run, *given))
     result = training.train(
         objective.loss,
         model.params,

@@ -1,16 +1,16 @@
 """A trained network, with everything that it needs to reconstruct."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import DivergenceError, InputError
-from ..files import open_archive, save_archive
+from ..files import open_archive, save_values
 from ..files.atomic import PathLike
+from ..files.codec import fields_of
 from ..nn import Params
-from ..operators.storage import describe, rebuild
 from ..training import Stage
 from .admm import Architecture, admm, parameter_shapes
 from .camera import Camera
@@ -63,34 +63,19 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model as one .npz."""
-        arrays: dict[str, np.ndarray] = {}
-        header = {
-            "architecture": asdict(self.architecture),
-            "camera": self.camera.describe(arrays),
-            "sensing": {name: describe(part, arrays) for name, part in vars(self.sensing).items()},
-            "channels": self.channels,
-            "levels": self.levels,
-            "training": self.training,
-        }
-        params = {f"params/{name}": p for name, p in self.params.items()}
-        save_archive(path, "camera model", header, arrays | params)
+        save_values(path, "camera model", **fields_of(self))
 
     @classmethod
     def load(cls, path: PathLike) -> "Model":
         """Read what `save` wrote."""
         with open_archive(path, "camera model") as archive:
-            header, params = archive.header, archive.group("params")
-            architecture, channels = Architecture(**header["architecture"]), header["channels"]
-            if {k: p.shape for k, p in params.items()} != parameter_shapes(architecture, channels):
+            names = [field.name for field in fields(cls)]
+            model = cls(*archive.values(*names))
+            shapes = {name: p.shape for name, p in model.params.items()}
+            if shapes != parameter_shapes(model.architecture, model.channels):
                 raise InputError("damaged: its weights do not fit its architecture")
-            parts = {
-                name: rebuild(part, archive.arrays) for name, part in header["sensing"].items()
-            }
-            sensing, camera = Sensing(**parts), Camera.from_archive(archive)
-            if sensing.A.shape != camera.patterns.shape:
+            if model.sensing.A.shape != model.camera.patterns.shape:
                 raise InputError("damaged: its network does not fit its camera")
-            low, high = map(float, header["levels"])
-            params = {name: p.astype(np.float32, copy=False) for name, p in params.items()}
-            return cls(
-                architecture, params, sensing, camera, channels, (low, high), header["training"]
-            )
+            low, high = map(float, model.levels)
+            params = {name: p.astype(np.float32, copy=False) for name, p in model.params.items()}
+            return replace(model, params=params, levels=(low, high))

@@ -31,7 +31,7 @@ class Recipe:
     calibrated: bool
     warm_start: bool
     distillation: Distillation = field(default_factory=Distillation)
-    compact: bool = field(default=False, repr=False)
+    compact: bool = False
 
     def __post_init__(self) -> None:
         checks.one_of(self.loss, ("mse", "log-mse"), "loss")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..errors import InputError
+from ..files.codec import register
 from ..images import Size
 from ..operators import Dense, Diagonal, Hadamard, Operator, Product, ShrinkMean
 from ..solvers.inverse import is_small
@@ -13,6 +14,7 @@ from ..solvers.lmmse import lmmse_gain, readings_covariance
 LEAST_VARIANCE = 1e-3  # of any pixel, over the mean: none may become impossible to correct
 
 
+@register("sensing")
 @dataclass(frozen=True)
 class Sensing:
     """A (m, n) is the operator that the network believes, and K (n, m) takes residuals back.

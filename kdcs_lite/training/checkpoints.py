@@ -1,20 +1,18 @@
 """Everything that a run needs to go on, and its file."""
 
-import hashlib
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
-from ..files import Archive, open_archive, save_archive
+from ..files import Archive, open_archive, save_values
 from ..files.atomic import PathLike
+from ..files.migrations import Unrecognisable
 from ..nn import Params
-
-_ARRAYS = ("params", "optimiser", "best")
 
 
 @dataclass(frozen=True)
@@ -29,39 +27,50 @@ class Progress:
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
-def fingerprint(*parts: Any) -> str:
-    """A digest of arrays, containers of them and the repr of anything else."""
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            digest.update(repr(part.shape).encode())
-            digest.update(np.ascontiguousarray(part).data)
-        elif isinstance(part, dict | list | tuple):
-            items = part.items() if isinstance(part, dict) else part
-            digest.update(fingerprint(*items).encode())
-        else:
-            digest.update(repr(part).encode())
-    return digest.hexdigest()
+@dataclass(frozen=True)
+class Checkpoint(os.PathLike):
+    """A checkpoint's path, with `version_1(params, settings)`: the run's name in that format."""
 
+    path: PathLike
+    version_1: Callable[[Params, Any], str]
 
-def save_checkpoint(path: Path, run: str, progress: Progress) -> None:
-    header = {key: value for key, value in vars(progress).items() if key not in _ARRAYS}
-    arrays = {f"{g}/{name}": a for g in _ARRAYS for name, a in getattr(progress, g).items()}
-    save_archive(path, "checkpoint", {"run": run, "progress": header}, arrays)
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
 
 
 @contextmanager
-def open_run(path: PathLike, run: str) -> Iterator[Archive]:
-    """Yield a checkpoint's content, if it has the fingerprint `run`."""
+def open_run(path: PathLike, run: str, version_1: Callable[[], str]) -> Iterator[Archive]:
+    """Yield a checkpoint's content, if it belongs to this run.
+
+    Parameters
+    ----------
+    path : path
+        The checkpoint. One of another run is refused, and left as it is.
+    run : str
+        The digest of the run's data and settings.
+    version_1 : callable
+        Computes what stood for that digest in format version 1.
+    """
     with open_archive(path, "checkpoint") as archive:
-        if archive.header["run"] != run:
+        try:
+            expected = version_1() if archive.version == 1 else run
+        except Unrecognisable:
+            expected = None
+        if archive.header["run"] != expected:
+            release = " with the release that began it" * (archive.version == 1)
             raise InputError(
-                "this checkpoint belongs to a run with other data or settings: repeat that run "
-                "to finish it, or delete the checkpoint to start afresh"
+                "this checkpoint belongs to a run with other data or settings: repeat that run"
+                f"{release} to finish it, or delete the checkpoint to start afresh"
             )
         yield archive
 
 
-def load_checkpoint(path: Path, run: str) -> Progress:
-    with open_run(path, run) as archive:
-        return Progress(**archive.header["progress"] | {g: archive.group(g) for g in _ARRAYS})
+def save_checkpoint(path: PathLike, run: str, progress: Progress) -> None:
+    """Write a run's progress under the digest of its data and settings."""
+    save_values(path, "checkpoint", run=run, progress=vars(progress))
+
+
+def load_checkpoint(path: PathLike, run: str, version_1: Callable[[], str]) -> Progress:
+    """Read what `save_checkpoint` wrote. The arguments are those of `open_run`."""
+    with open_run(path, run, version_1) as archive:
+        return Progress(**archive["progress"])

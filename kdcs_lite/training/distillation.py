@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -32,7 +32,7 @@ class Stage:
         return self.fidelity(self.x)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Distillation:
     """How a student uses its teacher. The defaults are the losses as the paper prints them.
 
@@ -64,15 +64,6 @@ class Distillation:
             checks.whole(self.last, 1, "the number of stages to match")
         if not 0 <= self.soft <= 1:
             raise InputError(f"the teacher's share of the target must be 0 to 1, not {self.soft}")
-
-    def __repr__(self) -> str:
-        """The weights, and whatever else departs from the paper. It identifies checkpoints."""
-        shown = [
-            f.name
-            for i, f in enumerate(fields(self))
-            if i < 2 or getattr(self, f.name) != f.default
-        ]
-        return f"Distillation({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
     @property
     def runs_teacher(self) -> bool:

@@ -11,11 +11,12 @@ import numpy as np
 
 from .. import checks
 from ..errors import DivergenceError, InputError
+from ..files import digest, migrations
 from ..files.atomic import PathLike
 from ..kernels.threads import blas_threads
 from ..nn import Adam, Params, Schedule
 from ..progress import share_bar
-from .checkpoints import Progress, fingerprint, load_checkpoint, save_checkpoint
+from .checkpoints import Checkpoint, Progress, load_checkpoint, save_checkpoint
 from .pieces import Batch, Loss, batch_gradient
 
 CHECKPOINT_SECONDS = 10.0
@@ -42,7 +43,7 @@ class Settings:
     piece: int = 32
     validations: int = 10
     seed: int = 0
-    together: int = field(default=1, repr=False)  # Like the thread count, it identifies no run.
+    together: int = 1
 
     def __post_init__(self) -> None:
         if (self.steps is None) == (self.minutes is None):
@@ -127,11 +128,18 @@ def train(
         settings or the starting weights differ from its own.
     """
     path = None if checkpoint is None else Path(checkpoint)
-    run = fingerprint(params, settings, identity) if path else ""
+    # How the work is split is no part of a run's identity.
+    run = digest(params, replace(settings, piece=1, together=1), identity) if path else ""
+
+    def version_1() -> str:
+        if isinstance(checkpoint, Checkpoint):
+            return checkpoint.version_1(params, settings)
+        return migrations.fingerprint(params, settings, identity)
+
     # Overflow is reported once, as a DivergenceError.
     with blas_threads(1), np.errstate(over="ignore", invalid="ignore"):
         if path and path.exists():
-            progress = load_checkpoint(path, run)
+            progress = load_checkpoint(path, run, version_1)
         else:
             progress = _validated(Progress(params), None, validate)
         good = progress  # the newest state whose own loss is known to be finite

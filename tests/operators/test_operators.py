@@ -6,13 +6,13 @@ import pytest
 import scipy.sparse
 from autograd import grad
 from autograd.test_util import check_grads
+from kdcs_lite.operators.storage import describe, rebuild
 from scipy import ndimage
 from scipy.linalg import hadamard
 from scipy.sparse import linalg
 
 from kdcs_lite import InputError
 from kdcs_lite import operators as op
-from kdcs_lite.operators.storage import describe, rebuild
 
 _rng = np.random.default_rng(3)
 REAL, COMPLEX = _rng.normal(size=(37, 64)), _rng.normal(size=(5, 9, 2)) @ [1, 1j]
