@@ -51,6 +51,7 @@ class Model:
         with open_archive(path, "detector") as archive:
             network, params, link, record = archive.values("network", "params", "link", "training")
             n = Link.described(link).n
+            checks.whole(link["measured"] or 0, 0, "its number of measured channels")
             checks.finite_real(record.get("snr_db", 0), "its training SNR")
             if {k: p.shape for k, p in params.items()} != network.shapes(n):
                 raise InputError("damaged: its weights do not fit its network")
