@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -37,9 +37,37 @@ def run(
 ) -> Results:
     """Run what `folder` still lacks, and return a function from a job to its file.
 
-    workers: processes that share the threads. With more than one, the calling script needs the
-        usual `if __name__ == "__main__"` guard. scheduler: a Dask scheduler's address, instead.
-    If jobs fail, all that do not need them still run, and a StudyError then names each cause.
+    Parameters
+    ----------
+    jobs : iterable of Job
+        The jobs that they need run too.
+    folder : path
+        Keeps one file for each finished job.
+    workers : int
+        Processes that share the threads. With more than one, the calling script needs the usual
+        `if __name__ == "__main__"` guard.
+    scheduler : str, optional
+        A Dask scheduler's address, in place of `workers`. Its workers need this release.
+    show_progress : bool
+        Draw a bar on standard error.
+
+    Returns
+    -------
+    callable
+        From a Job to the path of its file.
+
+    Raises
+    ------
+    StudyError
+        If jobs fail. It names each cause, once all that do not need them have run.
+
+    Examples
+    --------
+    >>> from kdcs_lite.experiments import Job, load_arrays, save_arrays
+    >>> job = Job(save_arrays, x=[1, 2, 3])
+    >>> results = run([job], "my-jobs")
+    >>> load_arrays(results(job))["x"].tolist()
+    [1, 2, 3]
     """
     checks.whole(workers, 1, "workers", 1024)
     waiting, scratch = unfinished(jobs, folder), Path(folder, "running")
@@ -75,7 +103,7 @@ def _drain(
             running[pool.start(job, result_path(scratch, job), needs)] = job
         if not running:
             break
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
+        for future in pool.finished(running):
             job = running.pop(future)
             try:
                 future.result()

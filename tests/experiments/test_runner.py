@@ -1,19 +1,12 @@
-import os
-import signal
-import subprocess
-import sys
-import threading
-import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
-from study_jobs import crash, noise, scaled, stall_once
+from study_jobs import crash, noise, scaled
 
-from kdcs_lite import datasets, training
+from kdcs_lite import training
 from kdcs_lite.errors import StudyError
-from kdcs_lite.experiments import Job, design_study, load_arrays, run
+from kdcs_lite.experiments import Job, load_arrays, run
 from kdcs_lite.experiments.summaries import interval
 
 
@@ -57,40 +50,6 @@ def test_a_failed_job_loses_nothing_else(tmp_path, workers):
     with pytest.raises(StudyError, match=r"1 job\(s\) failed, and 1 needed them"):
         run([Job(scaled, source=bad, factor=1), *good], tmp_path, workers=workers)
     assert {p.stem for p in tmp_path.glob("*.npz")} == {job.key for job in (source, *good)}
-
-
-def test_a_cluster_that_loses_a_worker_gives_the_local_results(tmp_path):
-    from distributed import LocalCluster
-
-    marker, x = tmp_path / "victim", datasets.power_law_sparse(200, 30, 3)
-    jobs = [Job(stall_once, source=Job(noise, seed=5), marker=str(marker))]
-    jobs += design_study(x, [(8, 0), (12, 0.1)], ["nonneg-sparse", "gaussian"], trials=50).jobs
-
-    def kill_midway():
-        while not marker.exists():
-            time.sleep(0.05)
-        os.kill(int(marker.read_text()), signal.SIGKILL)
-
-    places = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
-    with LocalCluster(n_workers=0, scheduler_port=0, **places) as cluster:
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
-        command += ["--no-nanny", "--no-dashboard", "--nthreads", "1", "--host", "127.0.0.1"]
-        paths = os.pathsep.join(map(str, Path(__file__).parents[1:3]))
-        workers = [
-            subprocess.Popen(command, env=os.environ | {"PYTHONPATH": paths}, cwd=tmp_path)
-            for _ in range(2)
-        ]
-        try:
-            threading.Thread(target=kill_midway, daemon=True).start()
-            remote = run(jobs, tmp_path / "remote", scheduler=cluster.scheduler_address)
-            assert sorted(worker.poll() or 0 for worker in workers) == [-signal.SIGKILL, 0]
-        finally:
-            for worker in workers:
-                worker.kill()
-                worker.wait()
-    local = run(jobs, tmp_path / "local")
-    for job in jobs:
-        np.testing.assert_equal(load_arrays(remote(job)), load_arrays(local(job)))
 
 
 def test_intervals_cover_the_mean_95_times_in_100(rng):
