@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Collection, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .errors import InputError
+from .recording import Traced
 
 T = TypeVar("T")
 
@@ -17,7 +18,7 @@ _REAL = (np.dtype(np.float32), np.dtype(np.float64))
 
 def floating(values: ArrayLike, name: str = "the array") -> np.ndarray:
     """The values in native float32, float64, complex64 or complex128. Integers become float64."""
-    array = np.asarray(values)
+    array: Any = values if type(values) is Traced else np.asarray(values)
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind not in "biufc":
         raise InputError(f"{name} must hold numbers, not {array.dtype}")

@@ -4,7 +4,7 @@ from pathlib import Path
 import kdcs_lite
 
 LAYERS = (
-    "errors __version__",
+    "errors recording __version__",
     "checks progress timing",
     "kernels",
     "images metrics consistency programs",

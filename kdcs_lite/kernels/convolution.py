@@ -9,14 +9,14 @@ import numpy as np
 
 from . import buffers
 from .buffers import round_up
+from .machine import Machine, planned
 from .stack import INFER, RECORD, REVERSE, run_stack
-from .threads import run_together, thread_count
 from .winograd import work_size
 
 MOST_THIN_CHANNELS = 2  # the stack's ends run as direct convolutions up to this many channels
 GROUP_PIXELS = 4096  # images are grouped up to this size, to share each filter transform
 REVERSE_SHARES = 16
-LEAST_BAND_PIXELS = 256
+LEAST_BAND_PIXELS = 1024
 
 Arrays = Sequence[np.ndarray]
 
@@ -68,67 +68,86 @@ def _frame_area(x: np.ndarray) -> int:
     return (round_up(x.shape[1], 4) + 2) * (round_up(x.shape[2], 4) + 2)
 
 
-def _run(
-    mode: int, x: np.ndarray, weights: Arrays, biases: Arrays, layout: _Layout, tape: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    batch, rows, columns, _ = x.shape
-    filters = buffers.aligned((layout.offsets[-1],), x.dtype)
-    filters.fill(0)
+def _packed_filters(
+    on: Machine, weights: Arrays, biases: Arrays, layout: _Layout, dtype: np.dtype
+) -> np.ndarray:
+    filters = on.aligned((layout.offsets[-1],), dtype)
+    on.assign(filters, 0)
     for l, w in enumerate(weights):
         padded, bias = layout.layer(filters, l)
-        padded[:, :, : w.shape[2], : w.shape[3]] = w
+        on.assign(padded[:, :, : w.shape[2], : w.shape[3]], w)
         if biases:
-            bias[: w.shape[3]] = biases[l]
+            on.assign(bias[: w.shape[3]], biases[l])
+    return filters
+
+
+def _run(
+    on: Machine,
+    mode: int,
+    x: np.ndarray,
+    weights: Arrays,
+    biases: Arrays,
+    layout: _Layout,
+    tape: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    batch, rows, columns, _ = x.shape
+    filters = _packed_filters(on.machine_for(*weights, *biases), weights, biases, layout, x.dtype)
     # Gradients are summed by group, so their groups must not depend on the thread count.
-    shares = REVERSE_SHARES if mode == REVERSE else thread_count()
+    shares = REVERSE_SHARES if mode == REVERSE else on.threads
     group = max(1, min(GROUP_PIXELS // (rows * columns), -(-batch // shares)))
     groups = -(-batch // group)
-    y = np.empty((batch, rows, columns, weights[-1].shape[3]), x.dtype)
-    gradients = buffers.aligned((groups, len(filters) if mode == REVERSE else 0), x.dtype)
-    # With fewer images than threads, the threads share each image by bands of rows.
-    workers, band = max(1, min(thread_count(), groups)), rows
-    bands = min(thread_count(), rows * columns // LEAST_BAND_PIXELS)
+    y = on.empty((batch, rows, columns, weights[-1].shape[3]), x.dtype)
+    gradients = on.aligned((groups, len(filters) if mode == REVERSE else 0), x.dtype)
+    parts, band, layers = max(1, min(on.threads, groups)), rows, [(0, len(weights) + 1)]
+    frame = round_up(group * _frame_area(x) * max(layout.pitches), 16)
+    work = round_up(work_size(max(layout.pitches)) + 16 * columns, 16)
+    # With fewer images than threads, the threads share each layer by bands of rows.
+    bands = min(on.threads, rows * columns // on.grain(LEAST_BAND_PIXELS))
     if mode != REVERSE and bands >= 2 * batch > 0:
-        workers, band = bands, round_up(-(-rows // bands), 4)
-    widest = max(layout.pitches)
-    frame = round_up(group * _frame_area(x) * widest, 16)
-    work = work_size(widest) + 16 * columns
-    counters = np.zeros(16, np.intp)  # The first and the last are used: a cache line apart.
-    shared = buffers.borrowed(2 * frame, x.dtype) if band < rows else None
-
-    def job() -> None:
-        space = buffers.scratch(work + (2 * frame if shared is None else 0), x.dtype)
-        frames = (space[work:] if shared is None else shared).reshape(2, frame)
-        plan = layout.plan
-        run_stack(counters, group, band, mode, x, y, filters, plan, tape, gradients, frames, space)
-
-    run_together([job] * workers)
+        band, layers = (
+            round_up(-(-rows // bands), 4),
+            list(itertools.pairwise(range(layers[0][1] + 1))),
+        )
+        parts = -(-rows // band)
+    owners = parts if band == rows else groups  # of a pair of frames
+    space = on.scratch((parts * work + owners * 2 * frame,), x.dtype)
+    spaces = space[: parts * work].reshape(parts, work), space[parts * work :].reshape(-1, 2, frame)
+    arrays = x, y, filters, layout.plan, tape, gradients, *spaces
+    for first, last in layers:
+        on.run(run_stack, parts, group, band, first, last, mode, *arrays)
     return y, gradients
 
 
+@planned
 def forward(
-    x: np.ndarray, weights: Arrays, biases: Arrays, record: bool
+    on: Machine, x: np.ndarray, weights: Arrays, biases: Arrays, record: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The stack's output, and the tape of activations that `reverse` needs if `record`."""
-    x = buffers.native(x, x.dtype)
+    x = on.native(x, x.dtype)
     layout, _ = _layouts_for(weights, x.dtype)
     if record:
-        tape = buffers.borrowed(len(x) * _frame_area(x) * sum(layout.pitches[:-1]), x.dtype)
+        tape = on.borrowed(len(x) * _frame_area(x) * sum(layout.pitches[:-1]), x.dtype)
     else:
-        tape = np.empty(0, x.dtype)
-    return _run(RECORD if record else INFER, x, weights, biases, layout, tape)[0], tape
+        tape = on.empty((0,), x.dtype)
+    return _run(on, RECORD if record else INFER, x, weights, biases, layout, tape)[0], tape
+
+
+@planned
+def _reverse_by_groups(
+    on: Machine, g: np.ndarray, flipped: Arrays, layout: _Layout, tape: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    return _run(on, REVERSE, on.native(g, tape.dtype), flipped, (), layout, tape)
 
 
 def reverse(
     g: np.ndarray, weights: Arrays, tape: np.ndarray
 ) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
     """The gradients for x, the weights and the biases, from the output's gradient g."""
-    g = buffers.native(g, tape.dtype)
     _, layout = _layouts_for(weights, tape.dtype)
     flipped = [w[::-1, ::-1].swapaxes(2, 3) for w in weights[::-1]]
-    dx, gradients = _run(REVERSE, g, flipped, (), layout, tape)
+    dx, gradients = _reverse_by_groups(g, flipped, layout, tape)
     summed = gradients.sum(axis=0)
-    d_weights, d_biases = [], [np.einsum("nhwc->c", g)]
+    d_weights, d_biases = [], [g.sum(axis=0).sum(axis=0).sum(axis=0)]
     for l, w in enumerate(flipped):
         dw, db = layout.layer(summed, l)
         if len(db) % layout.lanes == 0:  # With a thin output, `correlate` has flipped the taps.

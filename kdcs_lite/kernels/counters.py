@@ -1,4 +1,4 @@
-"""Atomic counters, by which threads share out a kernel's work without returning to Python."""
+"""Atomic words, by which threads share out work and wait for it without returning to Python."""
 
 import ctypes
 import sys
@@ -8,48 +8,79 @@ from llvmlite import binding
 from numba import types
 from numba.core import cgutils
 
-from .compiler import inlined, intrinsic
+from .compiler import inlined, intrinsic, subroutine
 from .vector import Pointer
 
-SPINS = 50_000  # reads of a counter before a thread sleeps: some tens of microseconds
-LONGEST_SLEEP = 2000  # microseconds
+SPINS = 2000  # reads of a word in one pause: under a microsecond
+PATIENCE = 4000  # pauses in which a thread only offers its core, before it begins to sleep
+NAP = 200  # microseconds
 
-# The system's sleep, linked by name: an address could not be kept in the cache.
+# The system's functions are linked by name: an address could not be kept in the cache.
 if sys.platform == "win32":
-    _SLEEP, _SLEEP_UNIT = ctypes.windll.kernel32.Sleep, 1000
+    _SYSTEM = {
+        "sleep": ctypes.windll.kernel32.Sleep,
+        "yield": ctypes.windll.kernel32.SwitchToThread,
+    }
 else:
-    _SLEEP, _SLEEP_UNIT = ctypes.CDLL(None).usleep, 1
-binding.add_symbol("kdcs_sleep", ctypes.cast(_SLEEP, ctypes.c_void_p).value)
+    _SYSTEM = {"sleep": ctypes.CDLL(None).usleep, "yield": ctypes.CDLL(None).sched_yield}
+for _name, _function in _SYSTEM.items():
+    binding.add_symbol(f"kdcs_{_name}", ctypes.cast(_function, ctypes.c_void_p).value)
 _sleep: Any = types.ExternalFunction("kdcs_sleep", types.void(types.uint32))
+_yield: Any = types.ExternalFunction("kdcs_yield", types.void())
+_NAP = 1 if sys.platform == "win32" else NAP  # Windows counts milliseconds.
 
 
 @intrinsic
-def claim(_: Any, counter: Any) -> Any:
-    """Return the integer that `counter` points to, and add one to it."""
+def claim(_: Any, word: Any) -> Any:
+    """Return the integer that `word` points to, and add one to it."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.atomic_rmw("add", args[0], cgutils.intp_t(1), "acq_rel")
 
-    return types.intp(counter), emit
+    return types.intp(word), emit
 
 
 @intrinsic
-def _read(_: Any, counter: Any) -> Any:
-    return types.intp(counter), lambda _, builder, __, args: builder.load_atomic(
-        args[0], "acquire", 8
-    )
+def read(_: Any, word: Any) -> Any:
+    return types.intp(word), lambda _, builder, __, args: builder.load_atomic(args[0], "acquire", 8)
+
+
+@intrinsic
+def publish(_: Any, word: Any, value: Any) -> Any:
+    """Store a value. A thread that reads it sees all that was written before."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store_atomic(args[1], args[0], "release", 8)
+
+    return types.void(word, types.intp), emit
+
+
+@intrinsic
+def change(_: Any, word: Any, old: Any, new: Any) -> Any:
+    """Replace `old` by `new`, and say whether the word held `old`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_value(builder.cmpxchg(*args, "acq_rel", "acquire"), 1)
+
+    return types.boolean(word, types.intp, types.intp), emit
+
+
+@subroutine
+def pause(word: Pointer, value: int, pauses: int) -> bool:
+    """Whether the word soon holds `value`. If not, other threads get this core for a while."""
+    for _ in range(SPINS):
+        if read(word) == value:
+            return True
+    if pauses < PATIENCE:
+        _yield()
+    else:
+        _sleep(_NAP)
+    return False
 
 
 @inlined
-def wait_for(counter: Pointer, value: int) -> None:
-    """Return once the counter reaches `value`. Wait only for work that a thread has begun.
-
-    A short wait spins. A longer one sleeps, since the thread that it waits for may need this core.
-    """
-    for _ in range(SPINS):
-        if _read(counter) >= value:
-            return
-    microseconds = 20
-    while _read(counter) < value:
-        _sleep(microseconds // _SLEEP_UNIT)
-        microseconds = min(2 * microseconds, LONGEST_SLEEP)
+def wait_for(word: Pointer, value: int) -> None:
+    """Return once the word holds `value`. Wait only for work that a thread has begun."""
+    pauses = 0
+    while not pause(word, value, pauses):
+        pauses += 1

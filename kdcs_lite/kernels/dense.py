@@ -10,8 +10,8 @@ import numpy as np
 from . import buffers
 from .compiler import kernel, subroutine
 from .copies import copy, transpose
+from .machine import AT_ONCE, Machine, planned
 from .product import TILE_ROWS, product
-from .threads import parallel_for
 from .vector import (
     VECTOR_BYTES,
     Pointer,
@@ -39,7 +39,11 @@ class Packed:
     """The right-hand matrix of a product, as its panels one above the other."""
 
     panels: np.ndarray
-    shape: tuple[int, ...]
+    matrix: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.matrix.shape
 
 
 @subroutine
@@ -120,46 +124,55 @@ def _multiply(
 
 
 @kernel
-def _gate(passed: np.ndarray, sums: np.ndarray, g: np.ndarray, y: np.ndarray) -> None:
-    for i in range(len(g)):
+def _gate(
+    start: int, stop: int, passed: np.ndarray, sums: np.ndarray, g: np.ndarray, y: np.ndarray
+) -> None:
+    for i in range(start, stop):
         for j in range(len(sums)):
             passed[i, j] = g[i, j] if y[i, j] > 0 else 0
             sums[j] += passed[i, j]
 
 
-def through_relu(g: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+@planned
+def through_relu(on: Machine, g: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """g where y > 0 and 0 elsewhere, and the sum of its rows, for two matrices of one shape."""
-    passed, sums = np.empty(y.shape, y.dtype), np.zeros(y.shape[1], y.dtype)
-    _gate(passed, sums, buffers.native(g, y.dtype), y)
+    passed, sums = on.empty(y.shape, y.dtype), on.empty(y.shape[1:], y.dtype)
+    on.assign(sums, 0)
+    on.run(_gate, len(y), passed, sums, on.native(g, y.dtype), on.native(y, y.dtype), grain=len(y))
     return passed, sums
 
 
-def _stored(matrix: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, int]:
+def _stored(on: Machine, matrix: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, int]:
     """The matrix or its transpose, whichever is C-ordered, and which that is."""
     if matrix.flags.fnc:
-        return buffers.native(matrix.T, dtype), BY_COLUMNS
-    return buffers.native(matrix, dtype), BY_ROWS
+        return on.native(matrix.T, dtype), BY_COLUMNS
+    return on.native(matrix, dtype), BY_ROWS
 
 
 def pack(b: np.ndarray, dtype: np.dtype) -> Packed:
     """b laid out once, for many products."""
     wide, (depth, columns) = 2 * buffers.lane_count(dtype), b.shape
     panels = buffers.aligned((-(-columns // wide) * depth, wide), dtype)
-    _pack(panels, *_stored(b, dtype), depth, columns)
-    return Packed(panels, b.shape)
+    _pack(panels, *_stored(AT_ONCE, b, dtype), depth, columns)
+    return Packed(panels, b)
 
 
+@planned
 def multiply(
-    a: np.ndarray, b: np.ndarray | Packed, bias: np.ndarray | None = None, relu: bool = False
+    on: Machine,
+    a: np.ndarray,
+    b: np.ndarray | Packed,
+    bias: np.ndarray | None = None,
+    relu: bool = False,
 ) -> np.ndarray:
     """a b + bias, through ReLU if asked, in the precision of a packed b or else of a."""
     (rows, depth), columns = a.shape, b.shape[1]
-    right = (b.panels, BY_PANELS) if isinstance(b, Packed) else _stored(b, a.dtype)
+    right = (b.panels, BY_PANELS) if isinstance(b, Packed) else _stored(on, b, a.dtype)
     dtype = right[0].dtype
-    c, wide = np.empty((rows, columns), dtype), 2 * VECTOR_BYTES // dtype.itemsize
-    bias = np.zeros(columns, dtype) if bias is None else buffers.native(bias, dtype)
+    c, wide = on.empty((rows, columns), dtype), 2 * VECTOR_BYTES // dtype.itemsize
+    bias = np.zeros(columns, dtype) if bias is None else on.native(bias, dtype)
     tasks = -(-rows // BLOCK_ROWS) * -(-columns // wide)
-    grain = GRAIN * tasks // ((rows + 4) * depth * (columns + wide) + 1)
+    grain = on.grain(GRAIN) * tasks // ((rows + 4) * depth * (columns + wide) + 1)
     floor = 0.0 if relu else -np.inf
-    parallel_for(_multiply, tasks, c, *_stored(a, dtype), *right, bias, floor, grain=grain)
+    on.run(_multiply, tasks, c, *_stored(on, a, dtype), *right, bias, floor, grain=grain)
     return c

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .compiler import inlined, kernel, subroutine
+from .machine import Machine, planned
 from .threads import parallel_for, thread_count
 from .vector import Lanes, Pointer, address, butterflies, lanes, load, release, store
 
@@ -166,16 +167,19 @@ def transform(out: np.ndarray, x: np.ndarray) -> None:
         parallel_for(_transform_rows, batch, out, x, real, grain=GRAIN // size)
 
 
-def subsample(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """(x H)[:, rows] for a native (batch, n) array."""
-    y, real = np.empty((len(x), len(rows)), x.dtype), x.dtype.kind == "f"
-    grain = GRAIN // x.shape[1]
-    parallel_for(_pick_rows, len(x), _as_reals(y), _as_reals(x), rows, real, grain=grain)
+@planned
+def subsample(on: Machine, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """(x H)[:, rows] for x (batch, n)."""
+    x, y = on.native(x, x.dtype), on.empty((len(x), len(rows)), x.dtype)
+    real, grain = x.dtype.kind == "f", on.grain(GRAIN) // x.shape[1]
+    on.run(_pick_rows, len(x), _as_reals(y), _as_reals(x), rows, real, grain=grain)
     return y
 
 
-def superpose(y: np.ndarray, rows: np.ndarray, n: int) -> np.ndarray:
-    """y H[rows] for a native (batch, m) array."""
-    x, real = np.empty((len(y), n), y.dtype), y.dtype.kind == "f"
-    parallel_for(_spread_rows, len(y), _as_reals(x), _as_reals(y), rows, real, grain=GRAIN // n)
+@planned
+def superpose(on: Machine, y: np.ndarray, rows: np.ndarray, n: int) -> np.ndarray:
+    """y H[rows] for y (batch, m)."""
+    x, y = on.empty((len(y), n), y.dtype), on.native(y, y.dtype)
+    real, grain = y.dtype.kind == "f", on.grain(GRAIN) // n
+    on.run(_spread_rows, len(y), _as_reals(x), _as_reals(y), rows, real, grain=grain)
     return x

@@ -9,8 +9,8 @@ import numpy as np
 from . import buffers
 from .compiler import inlined, kernel, subroutine
 from .copies import copy, transpose
+from .machine import Machine, planned
 from .product import TILE_ROWS, product
-from .threads import parallel_for
 from .vector import Lanes, Pointer, address, lanes, load, on_cache_line, release, store, zeros
 
 GRAIN = 1 << 17  # entries of matrices worth waking a thread for
@@ -151,31 +151,32 @@ def _solve(
     release(space)
 
 
-def normal_equations(A: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+@planned
+def normal_equations(on: Machine, A: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """G = AᵀA in blocks and b = Aᵀy, for A (batch, m, n) and y (batch, m) of one real type."""
     (batch, _, n), w = A.shape, buffers.lane_count(A.dtype)
-    G = buffers.aligned((-(-batch // w), n * (n + 1) // 2, w), A.dtype)
-    b = np.empty((batch, n), A.dtype)
-    A, y = buffers.native(A, A.dtype), buffers.native(y, A.dtype)
-    parallel_for(_normal_equations, len(G), G, b, A, y, grain=GRAIN // (8 * n * n * w))
+    G = on.aligned((-(-batch // w), n * (n + 1) // 2, w), A.dtype)
+    b = on.empty((batch, n), A.dtype)
+    A, y = on.native(A, A.dtype), on.native(y, A.dtype)
+    on.run(_normal_equations, len(G), G, b, A, y, grain=GRAIN // (8 * n * n * w))
     return G, b
 
 
-def times(G: np.ndarray, x: np.ndarray) -> np.ndarray:
+@planned
+def times(on: Machine, G: np.ndarray, x: np.ndarray) -> np.ndarray:
     """G x for each system."""
-    out = np.empty(x.shape, G.dtype)
-    parallel_for(_times, len(G), out, G, buffers.native(x, G.dtype), grain=2 * GRAIN // G[0].size)
+    out, G = on.empty(x.shape, G.dtype), on.native(G, G.dtype)
+    on.run(_times, len(G), out, G, on.native(x, G.dtype), grain=2 * GRAIN // G[0].size)
     return out
 
 
+@planned
 def solve(
-    G: np.ndarray, diagonal: np.ndarray, r: np.ndarray, whole: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For Σ = (G + diag(diagonal))⁻¹: Σ r, Σ's diagonal, and Σ in blocks if `whole`."""
-    mean, variance = np.empty((2, *r.shape), G.dtype)
-    inverse = buffers.aligned((len(G) if whole else 0, *G.shape[1:]), G.dtype)
-    given = (buffers.native(array, G.dtype) for array in (diagonal, r))
-    parallel_for(
-        _solve, len(G), mean, variance, inverse, G, *given, grain=GRAIN // (16 * G[0].size)
-    )
-    return mean, variance, inverse
+    on: Machine, G: np.ndarray, diagonal: np.ndarray, r: np.ndarray, whole: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """For Σ = (G + diag(diagonal))⁻¹: Σ r above Σ's diagonal, and Σ in blocks if `whole`."""
+    both = on.empty((2, *r.shape), G.dtype)
+    inverse = on.aligned((len(G) if whole else 0, *G.shape[1:]), G.dtype)
+    given = (on.native(array, G.dtype) for array in (G, diagonal, r))
+    on.run(_solve, len(G), both[0], both[1], inverse, *given, grain=GRAIN // (16 * G[0].size))
+    return both, inverse

@@ -7,7 +7,6 @@ rows x columns, each inside height x width pixels of zeros that cover whole 4x4 
 import numpy as np
 
 from .compiler import inlined, kernel, subroutine
-from .counters import claim, wait_for
 from .thin import correlate, narrow, row_start, widen
 from .vector import Pointer, address, lanes, load, store, zeros
 from .winograd import convolve
@@ -58,9 +57,12 @@ def _sum_pixels(out: Pointer, x: Pointer, frame: tuple, pitch: int) -> None:
 
 @kernel
 def run_stack(
-    counters: np.ndarray,
+    part: int,
+    _: int,
     group: int,
     band: int,
+    first_layer: int,
+    last_layer: int,
     mode: int,
     x: np.ndarray,
     y: np.ndarray,
@@ -68,13 +70,13 @@ def run_stack(
     plan: np.ndarray,
     tape: np.ndarray,
     gradients: np.ndarray,
-    frames: np.ndarray,
-    work: np.ndarray,
+    spaces: np.ndarray,
+    all_frames: np.ndarray,
 ) -> None:
-    """Fill y (batch, rows, columns, ·) from x. Every thread calls this, with its own `work`.
+    """One part's share of y (batch, rows, columns, ·), from x. Each part has a row of `spaces`.
 
-    A thread claims `group` images and takes them through all layers in its own two `frames`. But
-    if `band` is less than the rows, threads share the frames, and claim that many rows of a layer.
+    A part takes `group` images at a time through the layers, in its own two frames. But if `band`
+    is less than the rows, it takes that many rows of each group, whose frames all parts share.
 
     plan[l] describes activation l and the layer that reads it: (pitch, offset in `tape` for each
     pixel, offset in `filters`). RECORD keeps the activations in `tape`. REVERSE gates by them,
@@ -82,20 +84,12 @@ def run_stack(
     """
     batch, all_rows, columns, c_in = x.shape
     c_out, depth, reverse = y.shape[3], len(plan) - 1, mode == REVERSE
-    width, bands = (columns + 3) // 4 * 4 + 2, -(-all_rows // band)
+    width, groups, banded = (columns + 3) // 4 * 4 + 2, len(gradients), band < all_rows
     area = ((all_rows + 3) // 4 * 4 + 2) * width
-    claimed, finished = address(counters), address(counters) + (len(counters) - 1)
-    while True:
-        unit = claim(claimed)
-        index, top, layers = unit, 0, range(depth + 1)
-        if bands > 1:
-            index, layer = divmod(unit // bands, depth + 1)
-            top, layers = unit % bands * band, range(layer, layer + 1)
-        first = index * group
-        if first >= batch:
-            return
-        if bands > 1:
-            wait_for(finished, unit - unit % bands)
+    work, top, layers = spaces[part], part * band if banded else 0, range(first_layer, last_layer)
+    ours = groups * part // len(spaces), groups * (part + 1) // len(spaces)
+    for index in range(0 if banded else ours[0], groups if banded else ours[1]):
+        first, frames = index * group, all_frames[index if banded else part]
         count, rows = min(group, batch - first), min(band, all_rows - top)
         frame = (count, rows, columns, (rows + 3) // 4 * 4 + 2, width)
         # The pixels that this unit writes: a band's border rows belong to its neighbours.
@@ -143,4 +137,3 @@ def run_stack(
                     source = out + (row_start(row, frame) + width + 1) * p_out
                     target = address(y) + (first * all_rows + top + row) * columns * c_out
                     _copy_pixels(target, c_out, source, p_out, columns)
-        claim(finished)

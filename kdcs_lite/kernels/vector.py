@@ -18,8 +18,8 @@ from numba.extending import models, overload, register_model
 from .compiler import intrinsic
 
 _CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]  # from NUMBA_CPU_FEATURES
-_FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
-VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
+VECTOR_BYTES = 64 if "+avx512f" in FEATURES else 32 if "+avx" in FEATURES else 16
 REGISTERS = 32 if VECTOR_BYTES == 64 or platform.machine().lower() in ("arm64", "aarch64") else 16
 CONTRACT = ("contract",)  # lets LLVM fuse a product and a sum
 

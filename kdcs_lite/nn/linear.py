@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from autograd.extend import defvjp, defvjp_argnums, primitive
+from autograd.tracer import isbox
 
 from .. import checks
 from ..errors import InputError
@@ -106,6 +107,7 @@ def dense_stack(x: Any, weights: Sequence[Any], biases: Sequence[Any]) -> Any:
     With `frozen` weights and constant biases, the units that ReLU switches off cost nothing.
     """
     skip = all(isinstance(w, Frozen) for w in weights) and len(x.shape) == 2
+    skip = skip and not any(map(isbox, biases))
     for l, (w, b) in enumerate(zip(weights, biases, strict=True)):
         if skip and l:
             x = _rectified(x, w=w, b=b, kept=[])

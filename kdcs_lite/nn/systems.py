@@ -44,7 +44,7 @@ def _normal_equations(A: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndar
         raise InputError(
             f"real A (batch, m, n) and y (batch, m) are needed, not {A.shape}, {np.shape(y)}"
         )
-    return small_systems.normal_equations(A, np.asarray(y))
+    return small_systems.normal_equations(A, checks.real(y))
 
 
 @primitive
@@ -57,10 +57,10 @@ defvjp(_times, lambda _, x, G: lambda g: _times(g, G))  # G is symmetric.
 
 @primitive
 def _solve(diagonal: np.ndarray, r: np.ndarray, G: np.ndarray, *, kept: list | None) -> np.ndarray:
-    mean, variance, Sigma = small_systems.solve(G, diagonal, r, kept is not None)
+    both, Sigma = small_systems.solve(G, diagonal, r, kept is not None)
     if kept is not None:
         kept.append(Sigma)
-    return np.array([mean, variance])
+    return both
 
 
 def _solve_vjp(argnums: tuple[int, ...], result: np.ndarray, args: Any, kwargs: Any) -> Any:

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from .. import checks
 from ..errors import InputError
 from ..files.codec import register
+from ..recording import as_one_call
 from .base import Operator
 
 # What lies beyond the image, by np.pad's names: "constant" is darkness.
@@ -43,11 +44,13 @@ class Blur(Operator):
         transformed *= spectrum.astype(transformed.dtype)
         return fft.irfft2(transformed, self._fft_size, overwrite_x=True)
 
+    @as_one_call
     def _forward(self, x: np.ndarray) -> np.ndarray:
         padded = pad(x.reshape(-1, *self.size), self.radius, self.boundary)
         blurred = self._filter(padded, self._spectrum.conj())
         return blurred[:, : self.size[0], : self.size[1]].reshape(x.shape)
 
+    @as_one_call
     def _adjoint(self, y: np.ndarray) -> np.ndarray:
         r, spread = self.radius, self._filter(y.reshape(-1, *self.size), self._spectrum)
         for side in self.size:  # Padding's adjoint adds each border line to its source.
@@ -84,8 +87,10 @@ class Borders(Operator):
             view[:, lines] += M @ view[:, lines]
         return images.reshape(x.shape)
 
+    @as_one_call
     def _forward(self, x: np.ndarray) -> np.ndarray:
         return self._mixed(x, self.mixing)
 
+    @as_one_call
     def _adjoint(self, y: np.ndarray) -> np.ndarray:
         return self._mixed(y, self.mixing.mT)

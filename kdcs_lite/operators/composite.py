@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from .. import checks
 from ..errors import InputError
 from ..files.codec import register
+from ..recording import as_one_call
 from .base import Operator
 
 
@@ -56,9 +57,11 @@ class Selection(Operator):
         self.kept = np.arange(n)[np.asarray(kept)]
         self.shape = (len(self.kept), n)
 
+    @as_one_call
     def _forward(self, x: np.ndarray) -> np.ndarray:
         return x[:, self.kept]
 
+    @as_one_call
     def _adjoint(self, y: np.ndarray) -> np.ndarray:
         x = np.zeros((len(y), self.shape[1]), y.dtype)
         x[:, self.kept] = y

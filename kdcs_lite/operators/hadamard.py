@@ -76,10 +76,10 @@ class Hadamard(Operator):
         return self._rows.copy()  # The kernels trust the checked original.
 
     def _forward(self, x: np.ndarray) -> np.ndarray:
-        return hadamard.subsample(buffers.native(x, x.dtype), self._rows)
+        return hadamard.subsample(x, self._rows)
 
     def _adjoint(self, y: np.ndarray) -> np.ndarray:
-        return hadamard.superpose(buffers.native(y, y.dtype), self._rows, self.shape[1])
+        return hadamard.superpose(y, self._rows, self.shape[1])
 
     @cached_property
     def norm(self) -> float:

@@ -1,5 +1,6 @@
 """Operators from a dense matrix, a sparse one or a SciPy LinearOperator."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,12 @@ from ..errors import InputError
 from ..files.codec import register
 from ..kernels import dense
 from ..kernels.threads import blas_within_setting
+from ..recording import as_one_call
 from .base import Operator
 from .composite import Product, Selection
 from .hadamard import Hadamard
+
+_one_at_a_time = threading.RLock()  # A user's own code may not be safe in threads.
 
 
 @register("dense", lambda A: {"matrix": A.entries})
@@ -70,11 +74,14 @@ class External(Operator):
         if self.dtype.kind == "f" and x.dtype.kind == "c":
             return self._through(method, x.real, size) + 1j * self._through(method, x.imag, size)
         dtype = np.result_type(x, np.complex64) if self.dtype.kind == "c" else x.dtype
-        return np.array([method(row) for row in x], dtype).reshape(len(x), size)
+        with _one_at_a_time:
+            return np.array([method(row) for row in x], dtype).reshape(len(x), size)
 
+    @as_one_call
     def _forward(self, x: np.ndarray) -> np.ndarray:
         return self._through(self.operator.matvec, x, self.shape[0])
 
+    @as_one_call
     def _adjoint(self, y: np.ndarray) -> np.ndarray:
         return self._through(self.operator.rmatvec, y, self.shape[1])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..kernels.threads import parallel_map, thread_count
 from ..nn import Params, value_and_grad
-from ..nn.gradients import collector_paused
+from ..recording import collector_paused
 
 Batch = tuple[np.ndarray, ...]  # arrays that share their first axis
 Loss = Callable[[Params, Batch, np.random.Generator], Any]  # a mean over the batch's samples
