@@ -1,129 +1,176 @@
 """A C program under construction: constants, small functions, and the calls between them."""
 
-import math
-import re
+import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..files import digest
+from ..programs.expressions import Expression, Loop, loop_for
+from ..programs.lowering import Buffer, Lowering, place
 from .rounding import integers
-from .values import Buffer, Value
 
-Operand = Value | np.ndarray | float
+# F is the suffix of <math.h>'s functions in the program's precision. A NaN in {0} goes on.
+IN_C = {
+    "add": "{0} + {1}",
+    "subtract": "{0} - {1}",
+    "multiply": "{0} * {1}",
+    "divide": "{0} / {1}",
+    "negative": "-{0}",
+    "maximum": "{0} < {1} ? {1} : {0}",
+    "minimum": "{0} > {1} ? {1} : {0}",
+    "absolute": "fabsF({0})",
+    "power": "powF({0}, {1})",
+    "equal": "{0} == {1}",
+    "not_equal": "{0} != {1}",
+    "less": "{0} < {1}",
+    "less_equal": "{0} <= {1}",
+    "greater": "{0} > {1}",
+    "greater_equal": "{0} >= {1}",
+    "logical_and": "{0} != 0 && {1} != 0",
+    "logical_or": "{0} != 0 || {1} != 0",
+    "logical_not": "{0} == 0",
+    "where": "{0} != 0 ? {1} : {2}",
+} | {name: name + "F({0})" for name in ("sqrt", "exp", "log", "log1p", "tanh", "sin", "cos")}
+CASTS = {"f": "{0}", "b": "{0} != 0", "i": "truncF({0})", "u": "truncF({0})"}
 
 
-class Program:
-    """All arithmetic is in one type, `real`. Equal constants and functions are stored once."""
+class Program(Lowering):
+    """All arithmetic is in one type, `real`. Equal constants and functions are stored once.
+
+    `named` has the C name and type of each buffer that is not working memory.
+    """
 
     def __init__(self, dtype: type) -> None:
+        super().__init__()
         self.dtype = np.dtype(dtype)
-        self.constants: dict[str, tuple[Buffer, np.ndarray]] = {}
+        self.named: dict[Buffer, tuple[str, str]] = {}
+        self.constants: dict[bytes, Buffer] = {}
         self.functions: dict[str, str] = {}  # each one's name by its text, where it is NAME
-        self.calls: list[tuple[str, list[Value | str]]] = []
+        self.calls: list[tuple[str, Sequence[Any]]] = []
         self.operations = 0
 
-    def new(self, shape: Sequence[int]) -> Value:
-        return Value.whole(Buffer(math.prod(shape), "real"), tuple(shape))
+    def new(self, *shape: int) -> np.ndarray:
+        return self.empty(shape, self.dtype)
 
-    def constant(self, values: Any, whole_numbers: bool = False) -> Value:
-        array = np.asarray(values, None if whole_numbers else self.dtype, order="C")
+    def zeros(self, *shape: int) -> np.ndarray:
+        return self.copy(np.zeros((), self.dtype), shape)
+
+    def parameter(self, name: str, shape: Sequence[int]) -> np.ndarray:
+        """An array of floats that the caller passes."""
+        array = self.empty(shape, np.float32)
+        self.named[self.buffers[id(array)]] = name, "float"
+        return array
+
+    def constant(self, values: np.ndarray, whole_numbers: bool = False) -> np.ndarray:
+        array = np.array(values, None if whole_numbers else self.dtype, order="C")
         ctype = f"{array.dtype.name}_t" if whole_numbers else "real"
-        buffer = Buffer(array.size, ctype, f"constant_{len(self.constants)}")
-        buffer = self.constants.setdefault(digest(ctype, array.ravel()), (buffer, array))[0]
-        return Value.whole(buffer, array.shape)
+        key = hashlib.sha256(ctype.encode() + array.tobytes()).digest()
+        if key not in self.constants:
+            self.constants[key] = self.buffers[id(array)] = buffer = Buffer(array)
+            self.named[buffer] = f"constant_{len(self.constants) - 1}", ctype
+        return self.constants[key].array.reshape(array.shape)
 
-    def weights(self, array: np.ndarray) -> tuple[Value, Value | None]:
+    def weights(self, array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """As integers and their rows' scales if that loses nothing, and otherwise as they are."""
-        for bits in (8, 16):
-            q, scales = integers(array, bits)
-            if array.shape[-1] > 2 and np.allclose(q * scales, array, rtol=4e-7, atol=0):
-                return self.constant(q, whole_numbers=True), self.constant(scales)
-        return self.constant(array), None
+        if (bits := exact_bits(array)) is None:
+            return self.constant(array), None
+        q, scales = integers(array, bits)
+        return self.constant(q, whole_numbers=True), self.constant(scales)
 
-    def value(self, operand: Operand) -> Value:
-        return operand if isinstance(operand, Value) else self.constant(operand)
+    def ctype(self, array: np.ndarray) -> str:
+        return self.named.get(self.buffer_of(array), ("", "real"))[1]  # type: ignore[arg-type]
+
+    def packed(self, array: np.ndarray) -> np.ndarray:
+        """The array in memory, with its entries side by side."""
+        return self.native(self._stored(array, {}), array.dtype)
 
     def function(self, kind: str, text: str) -> str:
         return self.functions.setdefault(text.strip(), f"{kind}_{len(self.functions)}")
 
-    def call(self, kind: str, text: str, *args: Value | int | str | None) -> None:
-        """Call the function with this text. Values are passed as pointers."""
-        passed = [a if isinstance(a, Value) else "NULL" if a is None else str(a) for a in args]
-        self.calls.append((self.function(kind, text), passed))
+    def call(self, kind: str, text: str, *args: np.ndarray | int | None) -> None:
+        """Call the function with this text. Arrays are passed as pointers."""
+        self.calls.append((self.function(kind, text), args))
 
-    def loop(self, kind: str, statement: str, *operands: Operand) -> None:
-        """Run `statement` on each entry of the broadcast operands {0}, {1}... It writes {0}."""
-        values = [self.value(operand) for operand in operands]
-        shape = np.broadcast_shapes(*(value.shape for value in values))
-        axes = _merged(shape, [value.broadcast(shape).strides for value in values])
-        names = "oabcdefg"[: len(values)]
-        entries = [f"{name}[{_index([s[k] for _, s in axes])}]" for k, name in enumerate(names)]
+    def assign(self, out: np.ndarray, value: Any, reduction: str | None = None) -> None:
+        if reduction is None:
+            self._loop(out, value, None)
+        else:
+            start = {"add": 0, "maximum": -1, "minimum": 1}[reduction] * np.finfo(self.dtype).max
+            self._loop(out, np.asarray(start, self.dtype), None)
+            self._loop(out, value, reduction)
+
+    def accumulate(self, out: np.ndarray, value: Any) -> None:
+        """out += value, summed wherever several entries meet one of out's."""
+        self._loop(out, value, "add")
+
+    def _stored(self, value: Any, seen: dict[int, Any]) -> Any:
+        """The same array or expression, with its constants among the program's."""
+        if id(value) not in seen:
+            if isinstance(value, Expression):
+                operands = tuple(self._stored(operand, seen) for operand in value.operands)
+                seen[id(value)] = replace(value, operands=operands)
+            else:
+                seen[id(value)] = value if self.buffer_of(value) else self.constant(value)
+        return seen[id(value)]
+
+    def _loop(self, out: np.ndarray, value: Any, reduction: str | None) -> None:
+        loop, arrays = loop_for(out, self._stored(value, {}), reduction)
+        apart = all(self.buffer_of(array) is not self.buffer_of(out) for array in arrays[1:])
         pointers = (
-            f"{'const ' * bool(k)}{value.buffer.ctype} *restrict {names[k]}"
-            for k, value in enumerate(values)
+            f"{'const ' * bool(k)}{self.ctype(array)} *{'restrict ' * apart}a{k}"
+            for k, array in enumerate(arrays)
         )
-        lines = [
-            f"for (long i{d} = 0; i{d} < {count}; i{d}++)" for d, (count, _) in enumerate(axes)
-        ]
-        lines.append(statement.format(*entries) + ";")
-        body = "\n".join("    " * (depth + 1) + line for depth, line in enumerate(lines))
-        self.call(kind, f"static void NAME({', '.join(pointers)})\n{{\n{body}\n}}", *values)
-        self.operations += math.prod(shape) * len(re.findall(r"[-+*/<>]|==|\w\(", statement))
+        heads = [f"for (long i{d} = 0; i{d} < {n}; i{d}++)" for d, (n, _) in enumerate(loop.axes)]
+        lines = ["    " * depth + head for depth, head in enumerate(heads)]
+        lines += ["    " * len(heads) + line for line in self._body(loop, arrays)]
+        if heads:
+            lines[len(heads) - 1] += " {"
+            lines.append("    " * (len(heads) - 1) + "}")
+        text = "\n    ".join([f"static void NAME({', '.join(pointers)})\n{{", *lines]) + "\n}"
+        self.call("sum" if reduction == "add" else "loop", text, *arrays)
+        work = sum(step[0] in IN_C for step in loop.steps) + bool(reduction)
+        self.operations += work * int(np.prod([count for count, _ in loop.axes]))
 
-    def map(self, kind: str, expression: str, *operands: Operand) -> Value:
-        """A new array of `expression` in the operands {1}, {2}..."""
-        shapes = (o.shape if isinstance(o, Value) else np.shape(o) for o in operands)
-        out = self.new(np.broadcast_shapes(*shapes))
-        self.loop(kind, "{0} = " + expression, out, *operands)
-        return out
+    def _body(self, loop: Loop, arrays: list[np.ndarray]) -> list[str]:
+        def entry(k: int) -> str:
+            steps = (strides[k] // arrays[k].itemsize for _, strides in loop.axes)
+            terms = (f"{s} * i{d}".removeprefix("1 * ") for d, s in enumerate(steps) if s)
+            return f"a{k}[{' + '.join(terms) or 0}]"
 
-    def zeros(self, shape: Sequence[int]) -> Value:
-        out = self.new(shape)
-        self.loop("clear", "{0} = 0", out)
-        return out
-
-    def reshape(self, operand: Operand, shape: Sequence[int] | None = None) -> Value:
-        """The operand with its entries side by side, copied only if they are not yet."""
-        value = self.value(operand)
-        value = value if value.contiguous else self.map("copy", "{1}", value)
-        packed = Value.whole(value.buffer, value.shape if shape is None else tuple(shape))
-        return Value(value.buffer, packed.shape, packed.strides, value.offset)
+        lines, names = [], []
+        for operation, dtype, used in loop.steps:
+            form = CASTS[dtype.kind] if operation == "cast" else IN_C.get(operation, "{0}")
+            given = [entry(used[0])] if operation == "read" else [names[i] for i in used]
+            if form == "{0}":
+                names += given
+            else:
+                names.append(f"t{len(lines)}")
+                form = form.replace("F(", "f(" if self.dtype == np.float32 else "(")
+                lines.append(f"real {names[-1]} = {form.format(*given)};")
+        result = IN_C[loop.reduction].format(names[-1], entry(0)) if loop.reduction else names[-1]
+        return [*lines, f"{entry(0)} = {'(float)' * (self.ctype(arrays[0]) == 'float')}{result};"]
 
     def place_buffers(self) -> int:
-        """Put each working buffer in the first gap that is free for its life. Returns the size."""
-        used = [[a.buffer for a in args if isinstance(a, Value)] for _, args in self.calls]
-        last = {buffer: i for i, buffers in enumerate(used) for buffer in buffers}
-        live: list[tuple[int, Buffer]] = []
-        size = 0
-        for i, buffers in enumerate(used):
-            live = [(start, buffer) for start, buffer in live if last[buffer] >= i]
-            for buffer in buffers:
-                if buffer.place is None:
-                    start = 0
-                    for taken, other in sorted(live, key=lambda entry: entry[0]):
-                        start = start if start + buffer.size <= taken else taken + other.size
-                        if start <= taken:
-                            break
-                    live.append((start, buffer))
-                    buffer.place, size = f"work + {start}", max(size, start + buffer.size)
-        return size
+        """Give each working buffer its place, and return the entries that they need in all."""
+        used = [[self.buffer_of(arg) for arg in args] for _, args in self.calls]
+        working = [[b for b in buffers if b and b not in self.named] for buffers in used]
+        return place(working, np.size)
+
+    def argument(self, given: np.ndarray | int | None) -> str:
+        """An argument of a call as C, once the buffers are placed."""
+        buffer = self.buffer_of(given)
+        if not isinstance(given, np.ndarray) or buffer is None:
+            return "NULL" if given is None else str(given)
+        name = self.named.get(buffer, ("work",))[0]
+        offset = (buffer.start or 0) + buffer.offset_of(given) // given.itemsize
+        return f"{name} + {offset}" if offset else name
 
 
-def _index(steps: Sequence[int]) -> str:
-    terms = (f"i{d}" if step == 1 else f"{step} * i{d}" for d, step in enumerate(steps) if step)
-    return " + ".join(terms) or "0"
-
-
-def _merged(
-    shape: tuple[int, ...], strides: list[tuple[int, ...]]
-) -> list[tuple[int, tuple[int, ...]]]:
-    """(count, each operand's step) for as few nested loops as will do."""
-    axes: list[tuple[int, tuple[int, ...]]] = []
-    for count, steps in zip(shape, zip(*strides, strict=True), strict=True):
-        if axes and axes[-1][1] == tuple(count * step for step in steps):
-            axes[-1] = axes[-1][0] * count, steps
-        elif count > 1:
-            axes.append((count, steps))
-    return axes
+def exact_bits(array: np.ndarray) -> int | None:
+    """The fewest bits whose integers, with a scale for each row, give these weights."""
+    for bits in (8, 16) if array.shape[-1] > 2 else ():
+        if np.allclose(np.multiply(*integers(array, bits)), array, rtol=4e-7, atol=0):
+            return bits
+    return None

@@ -1,6 +1,5 @@
 """From a model to its C files."""
 
-import math
 import re
 from dataclasses import dataclass
 
@@ -9,13 +8,11 @@ import numpy as np
 from .. import checks, mimo, spc
 from ..errors import InputError
 from ..files.atomic import PathLike
+from ..recording import Unrecordable, record
 from .folders import save_export, signed
-from .primitives import translate
-from .program import Program
-from .recording import record
+from .primitives import Translation
 from .records import records_of
 from .rounding import rounded
-from .values import Buffer, Value
 
 FILES = ("model.h", "model.c", "example.c", "report.txt")
 
@@ -206,17 +203,14 @@ def to_c(
             f"the name must be a letter, then up to 23 letters, digits or _, not {name!r}"
         )
     records = records_of(rounded(model, bits), rx, tx)
-    p, calls = Program(records.dtype), record(records.function, np.ones(records.size, np.float32))
-    given = Value.whole(Buffer(records.size, "float", "input"), (records.size,))
-    result = translate(p, calls, p.map("copy", "{1}", given))
-    size = math.prod(result.shape)
-    p.loop(
-        "copy",
-        "{0} = (float){1}",
-        Value.whole(Buffer(size, "float", "output"), result.shape),
-        result,
-    )
-    work, stored = p.place_buffers(), sum(array.nbytes for _, array in p.constants.values())
+    try:
+        recording = record(records.function, np.ones(records.size, np.float32))
+    except Unrecordable as error:
+        raise InputError(f"the model cannot be exported: {error}") from None
+    p = Translation(records.dtype)
+    result = p.translate(recording, [p.copy(p.parameter("input", [records.size]))])
+    p.assign(output := p.parameter("output", result.shape), result)
+    work, stored = p.place_buffers(), sum(c.array.nbytes for c in p.constants.values())
     checks.fits_memory(40 * stored, "the C source", "export a smaller model")
     sizes = {
         "constant_bytes": stored,
@@ -231,17 +225,17 @@ def to_c(
             "NAME": name.upper(),
             "real": "float" if p.dtype == "f4" else "double",
             "inputs": records.size,
-            "outputs": size,
+            "outputs": output.size,
             "work": work,
             "negative": "".join(
                 f" || input[{records.size - 1 - i}] < 0" for i in range(records.variances)
             ),
             "failure": "an input or an output is not finite"
             + ", or a variance is negative" * bool(records.variances),
-            "constants": "\n".join(_definition(*constant) for constant in p.constants.values()),
+            "constants": "\n".join(_definition(*p.named[c], c.array) for c in p.constants.values()),
             "functions": "\n\n".join(text.replace("NAME", f) for text, f in p.functions.items()),
             "calls": "\n".join(
-                f"    {f}({', '.join(map(_argument, args))});" for f, args in p.calls
+                f"    {f}({', '.join(map(p.argument, args))});" for f, args in p.calls
             ),
         }
     )
@@ -250,19 +244,11 @@ def to_c(
     return Export(dict(zip(FILES, texts, strict=True)), **sizes)
 
 
-def _argument(given: Value | str) -> str:
-    if isinstance(given, str):
-        return given
-    return f"{given.buffer.place}" + f" + {given.offset}" * bool(given.offset)
-
-
-def _definition(buffer: Buffer, array: np.ndarray) -> str:
+def _definition(name: str, ctype: str, array: np.ndarray) -> str:
     checks.finite(array, "the model's constants")
     style, across = {"float32": ("%.8ef,", 6), "float64": ("%.16e,", 4)}.get(
         array.dtype.name, ("%d,", 20)
     )
     numbers = [style % number for number in array.ravel().tolist()]
     lines = ("    " + " ".join(numbers[i : i + across]) for i in range(0, len(numbers), across))
-    return "\n".join(
-        [f"static const {buffer.ctype} {buffer.place}[{array.size}] = {{", *lines, "};"]
-    )
+    return "\n".join([f"static const {ctype} {name}[{array.size}] = {{", *lines, "};"])

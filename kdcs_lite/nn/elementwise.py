@@ -99,7 +99,7 @@ defvjp(
 @primitive
 def columns(x: Any, start: int, stop: int) -> Any:
     """x[:, start:stop]."""
-    return np.ascontiguousarray(x[:, start:stop])
+    return x[:, start:stop]
 
 
 def _columns_vjp(_: Any, x: np.ndarray, start: int, stop: int) -> Any:
