@@ -13,13 +13,17 @@ from ...images import as_images, to_signals
 from ...kernels.threads import blas_threads
 from ...operators import Operator
 from ..camera import Camera
+from .coverage import dark_runs, lit_pixels
 from .dense_error import DenseError, DenseRegression, memory_needed
-from .optics import PARTS, Optics, fit_optics, lit_pixels
+from .optics import PARTS, Optics
+from .optics_fit import fit_optics
 
 ERRORS = (*PARTS, "dense")
 LEAST_PAIRS = 8
 MOST_HELD_PIXELS = 1 << 20
 ROUTINE_DENSE = 1 << 24  # entries up to which a dense error is always tried
+SAMPLE = 2048  # signals that are enough to see where the light falls
+SLIGHT = 0.9  # a dense error that is nowhere learnt to this share hardly shows above the noise
 UNIT_GAIN = 0.01  # a gain this close to 1 means that the readings are on the default scale
 
 
@@ -43,16 +47,35 @@ class _Fitter:
 
     def __init__(self, camera: Camera, X: np.ndarray, Y: np.ndarray, radius: int) -> None:
         self.X, self.Y = X, Y
-        self.optics = functools.cache(
-            lambda parts: fit_optics(camera.patterns, camera.size, X, Y, parts, radius)
-        )
+        self.optics = functools.partial(fit_optics, camera.patterns, camera.size, radius=radius)
         self.regression = functools.cache(lambda: DenseRegression(X))
+        self.fitted: dict[frozenset[str], _Candidate] = {}
+        self.whitened: tuple[np.ndarray, np.ndarray] | None = None
 
     def fit(self, kinds: frozenset[str]) -> _Candidate:
-        optics, dense = self.optics(kinds - {"dense"}), None
-        if "dense" in kinds:
-            dense = self.regression().fit(optics.operator(), self.Y / optics.gain)
-        return _Candidate(kinds, optics, dense)
+        if kinds not in self.fitted:
+            self.fitted[kinds] = self._with_dense(kinds) if "dense" in kinds else self._plain(kinds)
+        return self.fitted[kinds]
+
+    def _plain(self, kinds: frozenset[str]) -> _Candidate:
+        return _Candidate(kinds, self.optics(self.X, self.Y, kinds), None)
+
+    def _with_dense(self, kinds: frozenset[str]) -> _Candidate:
+        """Optics that are fitted to the pairs as they are absorb part of a dense error, and carry
+        it to scenes where it does not belong. So they are fitted to whitened pairs."""
+        regression, parts = self.regression(), kinds - {"dense"}
+
+        def on_top_of(optics: Optics) -> DenseError:
+            return regression.fit(optics.operator(), self.Y / optics.gain)
+
+        if not (parts and self.whitened):
+            optics = self.fit(parts).optics
+            dense = on_top_of(optics)
+            if not parts or dense.learnt.max() < SLIGHT:
+                return _Candidate(kinds, optics, dense)
+            self.whitened = regression.whitened(self.Y, dense)
+        optics = self.optics(*self.whitened, parts)
+        return _Candidate(kinds, optics, on_top_of(optics))
 
 
 @blas_threads(1)
@@ -64,12 +87,35 @@ def calibrate(
     errors: Collection[str] | None = None,
     radius: int = 4,
 ) -> Camera:
-    """The camera that made `readings` (count, m[, channels]) of these known images.
+    """The camera that made these readings of known images.
 
-    Only its size and nominal patterns are taken from `camera`. The kinds of error in `errors` are
-    tried, by default all of ERRORS that fit in memory, and one is kept only if it clearly lowers
-    the error on held-out pairs. `radius` is how far blur and shift together reach, in pixels.
-    Channels share one operator and have a gain each.
+    A kind of error is kept only if it clearly lowers the error on held-out pairs. Channels share
+    one operator and have a gain each.
+
+    Parameters
+    ----------
+    images : array_like (count, height, width[, channels])
+        At least LEAST_PAIRS scenes, with white at 1.
+    readings : array_like (count, m[, channels])
+        In the lab's units.
+    camera : Camera
+        Only its size and nominal patterns are used.
+    errors : collection of str, optional
+        The kinds to try. By default, all of ERRORS that fit in memory.
+    radius : int
+        How far blur and shift together reach, in pixels.
+
+    Returns
+    -------
+    Camera
+        With the operator, gain and noise that were found, and `findings` for the report.
+
+    Examples
+    --------
+    >>> camera = Camera.hadamard(8, count=32)
+    >>> scenes = np.random.default_rng(0).random((40, 8, 8))
+    >>> round(calibrate(scenes, 250 * camera.read(scenes), camera).gain[0], 2)
+    250.0
     """
     from .noise_fit import fit_noise
 
@@ -80,6 +126,8 @@ def calibrate(
             f"there are {len(x)} images of {x.shape[1]} channel(s), but readings for {len(y)} of "
             f"{y.shape[1]}"
         )
+    if not x.any():
+        raise InputError("the images are all black: nothing to calibrate")
     if len(x) < LEAST_PAIRS:
         raise InputError(f"calibration needs at least {LEAST_PAIRS} pairs, not {len(x)}")
     checks.whole(radius, 1, "the radius", 16)
@@ -118,11 +166,13 @@ def calibrate(
     if abs(gains - 1).max() < UNIT_GAIN and np.ptp(gains) < 1e-3:
         operator = operator if operator is A_k else float(gains.mean()) * operator
         gains = np.ones(1)
+    lit = lit_pixels(fitter.X[:SAMPLE], camera.size)
     findings = {
         "errors": [kind for kind in ERRORS if kind in chosen.kinds],
         "pairs": len(x),
         "held_out_rms": scores,
-        **chosen.optics.summary(lit_pixels(fitter.X[:2048])),
+        "dark_runs": dark_runs(lit),
+        **chosen.optics.summary(lit.ravel()),
         **({"sigma": chosen.dense.sigma} if chosen.dense else {}),
     }
     gain = tuple(gains.tolist())
@@ -149,7 +199,7 @@ def _choose(
 ) -> tuple[_Candidate, dict[str, float]]:
     """The simplest candidate that no other clearly beats on (X, Y), and every one's score."""
     tried: dict[frozenset[str], tuple[_Candidate, np.ndarray]] = {}
-    rounding = 1e-12 * np.mean(Y**2)
+    rounding = 1e-12 * np.mean(fitter.Y**2, dtype=np.float64)
 
     def errors(kinds: frozenset[str]) -> np.ndarray:
         if kinds not in tried:
@@ -185,13 +235,14 @@ def _choose(
 def _check_related(predicted: np.ndarray, Y: np.ndarray) -> None:
     """Refuse readings whose changes from scene to scene have nothing to do with the images'."""
     p, r = predicted - predicted.mean(axis=0), Y - Y.mean(axis=0)
-    if not p.any():
+    changes = np.linalg.norm(p, axis=0)
+    varies = changes > 1e-5 * np.linalg.norm(predicted, axis=0).max()  # by more than rounding
+    if not varies.any():
         return
     # Every reading counts the same, or the brightest alone would decide.
-    correlation = np.sum(p * r, axis=0) / (
-        np.linalg.norm(p, axis=0) * np.linalg.norm(r, axis=0) + 1e-30
-    )
-    if correlation.mean() < 2 / np.sqrt(Y.size) + 0.02:
+    p, r = p[:, varies], r[:, varies]
+    correlation = np.sum(p * r, axis=0) / (changes[varies] * np.linalg.norm(r, axis=0) + 1e-30)
+    if correlation.mean() < min(2 / np.sqrt(p.size) + 0.02, 0.9):
         raise InputError(
             "the readings do not follow the images: check that both are in the same order, and "
             "that the patterns are the ones that were shown"

@@ -53,7 +53,26 @@ class DenseRegression:
         seen = lam > 1e-12 * lam[-1]
         self.lam, self.V = lam[seen], V[:, seen]
 
+    def whitened(self, Y: np.ndarray, error: DenseError) -> tuple[np.ndarray, np.ndarray]:
+        """Combinations of the pairs whose misfit A_u x + w is independent and of one variance.
+
+        Parameters
+        ----------
+        Y : ndarray (count, m)
+        error : DenseError
+            It gives the ratio of A_u to the noise.
+
+        Returns
+        -------
+        ndarray (rank, n), ndarray (rank, m)
+            Signals and their readings, those that the pairs measured best first.
+        """
+        scale = np.sqrt(error.learnt)[:, None]  # 1 / √(σ² + s²/λ), up to a factor
+        along_V = self.V.T @ (self.X.T @ Y) / self.lam[:, None]
+        return (scale * self.V.T)[::-1].astype(self.X.dtype), (scale * along_V)[::-1]
+
     def fit(self, B: Operator, Y: np.ndarray) -> DenseError:
+        """The posterior of A_u, from the operator so far, B (m, n), and readings Y (count, m)."""
         lam, V, (count, m) = self.lam, self.V, Y.shape
         XtR, energy = np.zeros(B.shape[::-1]), 0.0
         for i in range(0, count, CHUNK):
@@ -70,12 +89,23 @@ class DenseRegression:
 
         ratio = lam[-1] * np.logspace(-14, 4, 145)[:, None]  # candidates for s²/σ²
         weight = ratio / (lam + ratio)  # s² over each variance
-        shift = (weight @ rp) / np.maximum(weight @ pp, 1e-300)  # γ − 1
-        s2 = np.maximum(weight @ rr - shift * (weight @ rp) + outside, 1e-300) / (count * m)
-        best = np.argmin(count * np.log(s2) - np.log(weight).sum(axis=1))
 
-        # With other patterns altogether γ is near 0, and says nothing about the units.
-        delta = shift[best] if shift[best] > -0.5 else 0.0
+        def likeliest(delta: np.ndarray) -> tuple[int, float]:
+            """The best candidate's number and its s², given γ − 1 for each or for all."""
+            misfit = weight @ rr - 2 * delta * (weight @ rp) + delta**2 * (weight @ pp)
+            s2 = np.maximum(misfit + outside, 1e-300) / (count * m)
+            best = int(np.argmin(count * np.log(s2) - np.log(weight).sum(axis=1)))
+            return best, s2[best]
+
+        deltas = (weight @ rp) / np.maximum(weight @ pp, 1e-300)
+        best, s2 = likeliest(deltas)
+        # Blur, misalignment or other patterns altogether weaken fine detail. That lowers γ, but
+        # says nothing about the units, and must not dim scenes that the pairs did not span. Then
+        # γ lies further from the plain least-squares gain than the model of A_u allows.
+        delta, plain = deltas[best], rp.sum() / pp.sum()
+        if delta < -0.5 or abs(delta - plain) > 4 * np.sqrt(s2 * pp @ (1 / weight[best])) / pp.sum():
+            delta = plain if plain > -0.5 else 0.0
+            best, _ = likeliest(np.array(delta))
         learnt, gamma = 1 - weight[best], 1 + float(delta)
         # E[A_u] = Rᵀ X (XᵀX + s²/σ² I)⁻¹
         along_V = (r - delta * p) * learnt[:, None] / (root * gamma)

@@ -16,8 +16,18 @@ def fit_noise(
 ) -> Noise:
     """The fewest terms of  var = explained + gaussian² + drift² ‖x‖² + photon · light  that fit.
 
-    X, Y and `predicted` are held-out signals, their readings and the operator's. `explained` is
-    each one's variance that the calibration's own uncertainty accounts for.
+    Parameters
+    ----------
+    kind : Noise
+        It says whether the patterns are signed.
+    X, Y, predicted : ndarray (count, n), (count, m), (count, m)
+        Held-out signals, their readings, and the readings that the operator predicts.
+    explained : ndarray (count,)
+        The variance that the calibration's own uncertainty accounts for.
+
+    Returns
+    -------
+    Noise
     """
     (count, m), X = Y.shape, X.astype(np.float64)
     observed = np.mean((Y - predicted) ** 2, axis=1)

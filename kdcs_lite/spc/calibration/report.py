@@ -5,20 +5,39 @@ from typing import Any
 
 import numpy as np
 
+from ...errors import InputError
 from ...operators import Blur, Dense, Diagonal, Operator, Product
 from ...operators.base import Scaled
 from ..camera import Camera
+from .coverage import lit_from_runs
 
 
 def calibration_report(camera: Camera) -> list[str]:
-    """One line for each finding."""
-    found, noise = camera.findings, camera.noise
+    """What a calibration found, in words.
+
+    Parameters
+    ----------
+    camera : Camera
+        A result of `calibrate`.
+
+    Returns
+    -------
+    list of str
+        One line for each finding.
+    """
+    found, noise, lit = camera.findings, camera.noise, _lit(camera)
     scores = found["held_out_rms"]
     lines = [f"calibration from {found['pairs']} pairs: gain {_listed(camera.gain, '.5g')}"]
+    if not lit.all():
+        lines.append(
+            f"the scenes lit {min(lit.mean(), 0.99):.0%} of the pixels: nothing was measured of "
+            "the rest, so calibrate on scenes that fill the field if yours do"
+        )
     if "sigma" in found:
         lines.append(f"fixed dense error: sigma = {found['sigma']:.3g}")
     if "dimmest_illumination" in found:
-        lines.append(f"uneven illumination: down to {found['dimmest_illumination']:.0%}")
+        where = "" if lit.all() else " among the lit pixels, and unknown elsewhere"
+        lines.append(f"uneven illumination: down to {found['dimmest_illumination']:.0%}{where}")
     if "blur" in found:
         shift = _listed(found["shift"], "+.2f")
         lines.append(f"blur of {found['blur']:.2f} pixels, shift of ({shift}) down and across")
@@ -37,6 +56,13 @@ def calibration_report(camera: Camera) -> list[str]:
     return lines
 
 
+def _lit(camera: Camera) -> np.ndarray:
+    """The pixels (height, width) that the calibration's scenes lit."""
+    if not camera.findings:
+        raise InputError("this camera has no findings: only `calibrate` makes them")
+    return lit_from_runs(camera.findings.get("dark_runs", []), camera.size)
+
+
 def _listed(numbers: Any, style: str) -> str:
     return ", ".join(format(number, style) for number in numbers)
 
@@ -49,20 +75,33 @@ def _factors(A: Operator) -> Iterator[Operator]:
 
 
 def calibration_figure(camera: Camera) -> Any:
-    """A matplotlib figure: each model's held-out error, a real pattern, and the parts found."""
+    """Each model's held-out error, a real pattern, and the parts that were found.
+
+    Parameters
+    ----------
+    camera : Camera
+        A result of `calibrate`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Pixels that the scenes left dark are blue.
+    """
+    from matplotlib import colormaps
     from matplotlib.figure import Figure
 
+    lit, greys = _lit(camera), colormaps["gray"].with_extremes(bad="lightsteelblue")
     m, errors = camera.patterns.shape[0], camera.findings["errors"]
     pick = np.eye(1, m, min(m - 1, 12))
     nominal, real = (
         A.adjoint(pick).reshape(camera.size) for A in (camera.patterns, camera.operator)
     )
-    panels = {"a nominal pattern": nominal, "the same, as calibrated": real}
+    panels = {"a nominal pattern": nominal, "the same, as calibrated": np.where(lit, real, np.nan)}
     if not isinstance(camera.operator, Dense):
         factors = list(_factors(camera.operator))
         diagonals = [A.d for A in factors if isinstance(A, Diagonal)]
         if "illumination" in errors:
-            panels["illumination"] = diagonals[-1].reshape(camera.size)
+            panels["illumination"] = np.where(lit, diagonals[-1].reshape(camera.size), np.nan)
         if isinstance(factors[-1], Blur):
             panels["blur and shift"] = factors[-1].kernel
         if "gains" in errors:
@@ -70,12 +109,14 @@ def calibration_figure(camera: Camera) -> Any:
 
     figure = Figure((3.2 * len(panels), 5.6), layout="constrained")
     top, bottom = figure.subfigures(2, 1, squeeze=False)[:, 0]
+    if not lit.all():
+        top.suptitle("blue: dark in the scenes, so not measured", fontsize="medium")
     for column, (title, values) in enumerate(panels.items()):
         axes = top.add_subplot(1, len(panels), column + 1, title=title)
         if values.ndim == 1:
             axes.plot(values, ".", markersize=2)
         else:
-            top.colorbar(axes.imshow(values, cmap="gray"), shrink=0.7)
+            top.colorbar(axes.imshow(values, cmap=greys), shrink=0.7)
     scores, chosen = camera.findings["held_out_rms"], " + ".join(errors) or "nominal"
     axes = bottom.add_subplot(title="held-out error of a reading (the model kept is dark)")
     bars = axes.barh(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from kdcs_lite import InputError, spc
+from kdcs_lite import InputError, images, spc
 from kdcs_lite.operators import Dense
 from kdcs_lite.spc.calibration.dense_error import DenseRegression
 
@@ -107,3 +107,93 @@ def test_a_dense_fit_too_large_for_memory_is_refused_with_the_alternative():
     camera = spc.Camera.hadamard(512, count=65536)
     with pytest.raises(InputError, match=r"needs 5\d\d\.\d GB.*illumination"):
         spc.calibrate(np.ones((8, 512, 512)), np.ones((8, 65536)), camera, errors=["dense"])
+
+
+ROWS, COLUMNS = np.mgrid[-1:1:32j, -1:1:32j]
+
+
+def guide_camera(scenes):
+    """The blur and the dim corners of the camera guide."""
+    blurred = ndimage.gaussian_filter(scenes, (0, 0.8, 0.8))
+    return LARGE.read(blurred * (1 - (ROWS**2 + COLUMNS**2) / 4))
+
+
+def nearly_ideal_camera(scenes):
+    blurred = ndimage.gaussian_filter(scenes, (0, 0.4, 0.4))
+    return LARGE.read(blurred * (1 - (ROWS**2 + COLUMNS**2) / 30))
+
+
+def calibrated_on(known, read, noise, seed=0):
+    y = read(known)
+    return spc.calibrate(known, y + noise * np.random.default_rng(seed).normal(size=y.shape), LARGE)
+
+
+@pytest.mark.parametrize(
+    ("kind", "read", "count", "noise", "seed"),
+    [
+        ("digits", guide_camera, 100, 0.14, 0),
+        ("digits", guide_camera, 100, 0, 1),
+        ("digits", nearly_ideal_camera, 100, 0.14, 2),
+        ("digits", nearly_ideal_camera, 20, 2, 3),
+        ("disc", guide_camera, 60, 0.14, 0),
+        ("left half", nearly_ideal_camera, 60, 0.14, 0),
+    ],
+)
+def test_scenes_unlike_its_own_are_no_worse_off(digits, scenes, kind, read, count, noise, seed):
+    known = {
+        "digits": images.resize(digits[100 * seed :][:count], (32, 32)),
+        "disc": scenes[:count] * (ROWS**2 + COLUMNS**2 < 0.3),
+        "left half": scenes[:count] * (COLUMNS < 0),
+    }[kind]
+    found, unlike = calibrated_on(known, read, noise, seed), scenes[100:]
+    ours, nominal = (
+        np.linalg.norm(replace(camera, noise=LARGE.noise, uncertainty=0).read(unlike) - read(unlike))
+        for camera in (found, LARGE)
+    )
+    assert ours < nominal
+
+
+def test_the_report_claims_nothing_where_the_scenes_were_dark(scenes, tmp_path):
+    disc = ROWS**2 + COLUMNS**2 < 0.5
+    calibrated_on(scenes[:60] * disc, guide_camera, 0.05).save(tmp_path / "c.npz")
+    found = spc.Camera.load(tmp_path / "c.npz")
+    report = "\n".join(spc.calibration_report(found))
+    assert f"lit {disc.mean():.0%} of the pixels" in report
+    assert "among the lit pixels, and unknown elsewhere" in report
+    assert found.findings["dimmest_illumination"] == pytest.approx(1 - 0.5 / 4, abs=0.02)
+    panels = {axes.get_title(): axes for axes in spc.calibration_figure(found).axes}
+    np.testing.assert_array_equal(panels["illumination"].images[0].get_array().mask, ~disc)
+
+
+def test_optics_beneath_a_dense_error_keep_their_own_values(scenes, rng):
+    A_u = 0.5 * rng.normal(size=(256, 1024))
+    found = calibrated_on(scenes, lambda x: guide_camera(x) + x.reshape(-1, 1024) @ A_u.T, 0.05)
+    assert found.findings["errors"] == ["illumination", "blur", "dense"]
+    assert found.findings["blur"] == pytest.approx(0.8, abs=0.15)
+    assert found.findings["sigma"] == pytest.approx(0.5, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        lambda x: x - 0.5,
+        lambda x: -x / 2,
+        lambda x: 1e-12 * x,
+        lambda x: x * (np.arange(1024) == 0).reshape(32, 32),
+        lambda x: x * (np.arange(len(x)) < 1)[:, None, None],
+        lambda x: x * (np.arange(len(x)) % 2)[:, None, None],
+        lambda x: 0 * x + x[0],
+        lambda x: 0 * x + x[:, :1, :1],
+        lambda x: 0 * x + 1,
+        lambda x: 0 * x,
+    ],
+)
+def test_odd_images_give_the_gain_or_a_message(scenes, odd):
+    x = odd(scenes[:12])
+    try:
+        found = spc.calibrate(x, 3 * x.reshape(12, -1) @ LARGE.patterns.matrix().T, LARGE)
+    except InputError as error:
+        assert "nothing to calibrate" in str(error)
+    else:
+        assert found.gain[0] == pytest.approx(3, rel=1e-3)
+        assert spc.calibration_report(found)
