@@ -115,21 +115,37 @@ def test_intervals_cover_the_truth_although_errors_come_in_bursts(rng):
     assert burst_interval(0, 0, 1000, 30) == pytest.approx((0, -math.log(0.025) / 1000), rel=0.05)
 
 
-def test_an_interrupted_curve_resumes_to_the_same_numbers(tmp_path):
+def test_an_interrupted_curve_resumes_to_the_same_numbers(tmp_path, monkeypatch):
     link, calls = Link(2, 2, "qpsk", "receive"), itertools.count()
+    lmmse = mimo.DETECTORS["lmmse"]
 
     def fragile(*system):
         if next(calls) == 2:
             raise KeyboardInterrupt
-        return mimo.DETECTORS["lmmse"](*system)
+        return lmmse(*system)
 
     def curve(**options):
-        return mimo.error_rates(link, {"d": fragile}, [5, 10], errors=1000, **options)
+        return mimo.error_rates(link, {"d": "lmmse"}, [5, 10], errors=1000, **options)
 
+    monkeypatch.setitem(mimo.DETECTORS, "lmmse", fragile)
     with pytest.raises(KeyboardInterrupt):
         curve(checkpoint=tmp_path / "c.npz")
     assert (tmp_path / "c.npz").exists()
     assert curve(checkpoint=tmp_path / "c.npz") == curve()
+
+
+def test_totals_are_not_resumed_once_the_users_detector_has_changed(tmp_path):
+    def curve(detector):
+        link, path = Link(2, 2, "qpsk", "receive"), tmp_path / "c.npz"
+        return mimo.error_rates(link, {"mine": detector}, [5], errors=20, checkpoint=path)
+
+    def wrapping(name):
+        return lambda *system: mimo.DETECTORS[name](*system)
+
+    assert curve(wrapping("zf")) == curve(wrapping("zf"))
+    for changed in (wrapping("ml"), lambda *system: mimo.DETECTORS["ep"](*system)):
+        with pytest.raises(InputError, match="other data or settings"):
+            curve(changed)
 
 
 def test_the_real_form_is_the_complex_system(rng):

@@ -147,7 +147,9 @@ def test_scenes_unlike_its_own_are_no_worse_off(digits, scenes, kind, read, coun
     }[kind]
     found, unlike = calibrated_on(known, read, noise, seed), scenes[100:]
     ours, nominal = (
-        np.linalg.norm(replace(camera, noise=LARGE.noise, uncertainty=0).read(unlike) - read(unlike))
+        np.linalg.norm(
+            replace(camera, noise=LARGE.noise, uncertainty=0).read(unlike) - read(unlike)
+        )
         for camera in (found, LARGE)
     )
     assert ours < nominal

@@ -160,7 +160,7 @@ def calibrate(
     if len(held) > len(x) // 20 or len(gains) > 1:  # Few pairs are worth fitting again, with all.
         chosen = _Fitter(camera, *pairs(order), radius).fit(chosen.kinds)
         gains = gains * chosen.gain
-    uncertainty = np.sqrt(unknown.sum() / np.vdot(X_held, X_held))
+    uncertainty = np.sqrt(unknown.sum() / (np.vdot(X_held, X_held) or 1))
 
     operator = chosen.operator
     if abs(gains - 1).max() < UNIT_GAIN and np.ptp(gains) < 1e-3:

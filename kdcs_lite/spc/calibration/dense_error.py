@@ -103,7 +103,10 @@ class DenseRegression:
         # says nothing about the units, and must not dim scenes that the pairs did not span. Then
         # γ lies further from the plain least-squares gain than the model of A_u allows.
         delta, plain = deltas[best], rp.sum() / pp.sum()
-        if delta < -0.5 or abs(delta - plain) > 4 * np.sqrt(s2 * pp @ (1 / weight[best])) / pp.sum():
+        if (
+            delta < -0.5
+            or abs(delta - plain) > 4 * np.sqrt(s2 * pp @ (1 / weight[best])) / pp.sum()
+        ):
             delta = plain if plain > -0.5 else 0.0
             best, _ = likeliest(np.array(delta))
         learnt, gamma = 1 - weight[best], 1 + float(delta)

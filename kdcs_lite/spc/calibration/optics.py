@@ -64,7 +64,7 @@ class Optics:
         """The parts in a few numbers. The illumination counts only where `lit` (n,) is true."""
         found: dict[str, Any] = {}
         if self.e is not None:
-            found["dimmest_illumination"] = float(self.e[lit].min())
+            found["dimmest_illumination"] = float(np.quantile(self.e[lit], 1e-3))
         if self.k is not None:
             r = len(self.k) // 2
             offsets = np.mgrid[-r : r + 1, -r : r + 1]

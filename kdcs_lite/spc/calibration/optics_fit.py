@@ -24,7 +24,7 @@ BLOCK_PIXELS = 1 << 13
 FIRST_STEPS = 2  # before the borders join, and again before the gains do
 MOST_JOINT_STEPS = 16
 EVIDENCE_ROUNDS = 8
-PRIOR_DEVIATION = 0.5  # at most, of k's centre, b's entries and e's lowest coefficient
+PRIOR_DEVIATION = 0.5  # at most, of k's and b's entries and e's lowest coefficient
 
 
 def fit_optics(
@@ -94,9 +94,8 @@ class _GaussNewton:
         lit_lines = np.repeat(lit_sides(self.lit), r, axis=1)
         self.measured_b = np.broadcast_to(lit_lines[:, None], (2, 2 * r, 2 * r)).ravel()
         self.b_start = len(self.basis) + taps
-        # High degrees and far taps are expected to be small. The pairs set each part's own scale.
-        distances2 = np.sum(np.mgrid[-r : r + 1, -r : r + 1] ** 2, axis=0).ravel()[:taps]
-        scales = [(1 + degrees) ** 2, 1 + distances2, np.ones(len(self.measured_b))]
+        # High degrees are expected to be small. The pairs set each part's own scale.
+        scales = [(1 + degrees) ** 2, np.ones(taps), np.ones(len(self.measured_b))]
         self.part = np.repeat(range(3), [len(s) for s in scales])
         self.precision = (np.concatenate(scales) / PRIOR_DEVIATION) ** 2
         self.theta = np.zeros(len(self.part))
