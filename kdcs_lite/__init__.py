@@ -20,6 +20,7 @@ _SUBPACKAGES = (
     "solvers",
     "spc",
     "training",
+    "unrolled",
 )
 _HOMES = {
     "InputError": "errors",

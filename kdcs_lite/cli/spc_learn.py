@@ -68,7 +68,7 @@ def train(args: Args) -> None:
     """
     from .. import spc
     from ..files import read_array
-    from ..spc.objective import check_teacher
+    from ..spc.fit import check_teacher
 
     check_output(args.out, (".npz",), (*options.inputs(args), args.unlabelled))
     if args.unlabelled and not args.teacher:

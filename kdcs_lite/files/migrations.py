@@ -228,11 +228,20 @@ def detector_run(
     params: Any, settings: Any, link: Any, snr_db: Any, recipe: Any, teacher: Any
 ) -> str:
     """The name of a checkpoint of `mimo.train`, from its starting weights and its settings."""
+    _check_distillation(recipe, teacher and teacher.network)
     piece = max(1_100_000 // (recipe.network.stages * link.n * (1 + link.n // 32)), 1)
     unused = {"distillation": _Shown("Distillation(gradient=0.01, output=0.01)")}
     used = _repr(recipe, **{} if teacher else unused)
     identity = (link, link.measured, snr_db, used, teacher and teacher.params)
     return fingerprint(params, _repr(settings, piece=piece), identity)
+
+
+def _check_distillation(recipe: Any, teacher_network: Any) -> None:
+    """Version 1 took one explicit Distillation for DetNet's default, and so ran another."""
+    explicit = type(recipe.distillation).__name__ == "Distillation"
+    mistaken = _repr(recipe.distillation) == "Distillation(gradient=0.01, output=0.01, rate=0.5)"
+    if explicit and mistaken and teacher_network not in (None, recipe.network):
+        raise Unrecognisable
 
 
 def error_rates_run(link: Any, detectors: Mapping[str, Any], *settings: Any) -> str:
@@ -266,6 +275,9 @@ def job_key(job: Any, known: dict[str, str]) -> str:
         function = job.function
         if "<" in function.__qualname__:  # All lambdas and closures of one name shared their keys.
             raise Unrecognisable
+        if function.__name__ == "train_detector" and "teacher" in job.needs:
+            taught_by = job.needs["teacher"].settings["recipe"].network
+            _check_distillation(job.settings["recipe"], taught_by)
         release = "0.3.0" if function.__name__ == "train_detector" else "0.2.0"
         place = (release, function.__module__, function.__qualname__)
         digest = fingerprint(place, plain(job.settings | job.needs))

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..timing import best_seconds
-from ..training.benchmark import step_seconds
+from ..unrolled.benchmark import step_seconds
+from ..unrolled.objective import Objective
 from .detection import detect
-from .fit import PRESETS, Objective
+from .fit import PRESETS, Transmissions
 from .link import Link
 from .model import Model
 
@@ -21,13 +22,11 @@ def detnet_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
     recipe = replace(PRESETS["paper"], batch=batch)
     params = recipe.network.initial_params(link.n, rng)
     model = Model(recipe.network, params, link.describe())
-    alone, taught = (Objective(link, (7, 13), recipe, teacher) for teacher in (None, model))
-
-    def inference(A: np.ndarray, y: np.ndarray, noise: np.ndarray) -> float:
-        return best_seconds(lambda: detect(A, y, "bpsk", noise, detector=model), seconds)
-
-    times = {"infer": inference(*alone.draw(0, rng)[2:5])}
-    for name, objective in (("train", alone), ("distill", taught)):
-        settings = objective.settings(1 << 30, None, 0)
-        times[name] = step_seconds(objective.loss, params, objective.draw, settings, seconds)
+    network, source = model.unrolled.network, Transmissions(link, (7, 13), np.float32)
+    observed = source.observe(source.draw(batch, 0, rng), rng)
+    A, y, noise = (observed[name] for name in ("A", "y", "noise"))
+    times = {"infer": best_seconds(lambda: detect(A, y, "bpsk", noise, detector=model), seconds)}
+    for name, teacher in (("train", None), ("distill", model.unrolled)):
+        objective = Objective(network, source, recipe.for_teacher(None), teacher, source)
+        times[name] = step_seconds(objective, params, seconds)
     return {name: round(batch / time, 1) for name, time in times.items()}

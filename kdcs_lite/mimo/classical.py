@@ -7,7 +7,8 @@ import numpy as np
 from ..errors import InputError
 from ..kernels import search
 from .constellations import Constellation
-from .ep import EP
+from .detector import decide
+from .ep import classical
 from .problem import Decision, Problem
 
 MOST_POINTS = 1 << 24  # for an exhaustive search
@@ -37,8 +38,7 @@ def zero_forcing(problem: Problem, constellation: Constellation) -> Decision:
 
 def expectation_propagation(stages: int) -> Decide:
     """Classical EP. Its first stage alone is the LMMSE detector, with the bias removed."""
-    network = EP(stages)
-    return lambda *system: network.decide(network.initial_params(), *system)
+    return lambda problem, constellation: decide(classical(stages, constellation.name), problem)
 
 
 def k_best(problem: Problem, constellation: Constellation) -> Decision:

@@ -10,57 +10,63 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import autograd.numpy as anp
 import numpy as np
 
 from .. import checks
-from ..files.codec import register
-from ..nn import (
-    NormalEquations,
-    Params,
-    columns,
-    dense,
-    energy,
-    lerp,
-    soft_sign,
-    squared_error,
-    weighted_sum,
-)
-from ..training import Stage
-from .constellations import Constellation
-from .problem import Decision, Problem
-
-BLEND = 0.1
+from ..nn import NormalEquations, Params, energy, relu
+from ..training.distillation import Stage, squared_norms
+from ..unrolled.sources import Arrays
+from .detector import Detector
 
 
 def psi(s: Any, t: Any, levels: np.ndarray) -> Any:
-    """A ramp of half-width |t| from each level to the next: clip(s / |t|, −1, 1) for BPSK."""
+    """ψ_t(s): a ramp of half-width |t| from each level to the next. For BPSK, clip(s / |t|, −1, 1).
+
+    Parameters
+    ----------
+    s : ndarray, (batch, n)
+    t : scalar
+    levels : ndarray, (levels,)
+        Evenly spaced, in any order.
+
+    Returns
+    -------
+    ndarray, (batch, n)
+    """
     if levels.tolist() in ([1, -1], [-1, 1]):
-        return soft_sign(s, t)
+        return anp.clip(s / anp.abs(t), -1, 1)
     ladder = np.sort(levels).tolist()
     half = (ladder[1] - ladder[0]) / 2
-    return weighted_sum(
-        [half] * (len(ladder) - 1), *(soft_sign(s - (low + half), t) for low in ladder[:-1])
-    )
+    return half * sum(anp.clip((s - (low + half)) / anp.abs(t), -1, 1) for low in ladder[:-1])
 
 
-@register("detnet")
 @dataclass(frozen=True)
-class DetNet:
-    """DetNet with so many layers. Its weights fit one size of system."""
+class DetNet(Detector, name="detnet"):
+    """DetNet with so many layers. Its weights fit one size of system.
+
+    Parameters
+    ----------
+    stages : int, optional
+        The number of layers.
+    modulation : str, optional
+        `mimo.train` takes it from the link.
+    """
 
     stages: int = 90
-    dtype = np.float32  # of the parameters
+    dtype = np.float32
 
     def __post_init__(self) -> None:
         checks.whole(self.stages, 2, "stages", 1000)
 
     def shapes(self, n: int) -> dict[str, tuple[int, ...]]:
-        """Of each parameter. `mse` is the last x's error, which scales the soft bits."""
+        """The shape of each weight. `mse` is the last x's error, which scales the soft bits."""
         z, heads = 8 * n, 3 * n
         layer = {"W1": (5 * n, z), "b1": (z,), "W23": (z, heads), "b23": (heads,), "t": ()}
         return {"mse": ()} | {f"{l}.{k}": s for l in range(self.stages) for k, s in layer.items()}
 
     def initial_params(self, n: int, rng: np.random.Generator) -> Params:
+        """The published start: N(0, 0.01²) weights and t = 0.1."""
         checks.fits_memory(256 * n * n * self.stages, f"DetNet for {n} real entries", "use ep")
         params = {
             name: 0.01 * rng.standard_normal(shape, np.float32) if shape else np.array(0.1, "f4")
@@ -68,60 +74,45 @@ class DetNet:
         }
         return params | {"mse": np.array(1, "f4")}
 
-    def run(
-        self, params: Params, problem: Problem, constellation: Constellation
-    ) -> tuple[list[Stage], Any]:
-        """Every layer's x, and nothing more."""
+    def __call__(self, params: Params, A: Any, y: Any, **variances: Any) -> list[Stage]:
+        """Every layer's x, from A (batch, m, n) and y (batch, m). It uses no variances."""
         # Channels of any strength are brought to the entries of unit power that the paper has.
-        A = problem.A.astype(params["0.t"].dtype, copy=False)
+        A = A.astype(params["0.t"].dtype, copy=False)
         scale = (energy(A)[:, None] / math.prod(A.shape[1:]) + 1e-30) ** -0.5
-        system = NormalEquations(A * scale[:, None], problem.y * scale)
+        system = NormalEquations(A * scale[:, None], y * scale)
         Aty, n = system.b, system.b.shape[1]
         x, AtAx, v = (np.zeros((len(Aty), width), Aty.dtype) for width in (n, n, 2 * n))
         stages = []
         for l in range(self.stages):
             W1, b1, W23, b23, t = (params[f"{l}.{k}"] for k in ("W1", "b1", "W23", "b23", "t"))
-            z = dense((Aty, x, AtAx, v), W1, b1, relu=True)
-            heads = dense(z, W23, b23)
-            x = lerp(x, psi(columns(heads, 0, n), t, constellation.levels), BLEND)
-            v = lerp(v, columns(heads, n, 3 * n), BLEND)
+            z = relu(anp.concatenate([Aty, x, AtAx, v], axis=1) @ W1 + b1)
+            heads = z @ W23 + b23
+            x = 0.9 * x + 0.1 * psi(heads[:, :n], t, self.constellation.levels)
+            v = 0.9 * v + 0.1 * heads[:, n:]
             AtAx = system.times(x)
             stages.append(Stage(x, lambda _, AtAx=AtAx: AtAx - Aty))  # type: ignore[misc]
-        return stages, None
+        return stages
 
-    def loss(
-        self, stages: list[Stage], _: None, digits: np.ndarray, x: np.ndarray, scale: float
-    ) -> Any:
-        """Σ_l log(l) ‖x − x^l‖² / ‖x − x_LS‖², where `scale` is the batch's mean denominator."""
-        weights = [math.log(l) / (len(x) * scale) for l in range(2, len(stages) + 1)]
-        return weighted_sum(weights, *(squared_error(s.x, x) for s in stages[1:]))
+    def labels(self, x: np.ndarray, observed: Arrays) -> Arrays:
+        """`baseline` (batch,): the batch's mean of ‖x − x_LS‖², the error of least squares."""
+        system = NormalEquations(observed["A"], observed["y"])
+        # The ridge only keeps x_LS finite where there are more transmitters than receivers.
+        x_LS = system.solve(np.full_like(system.b, 1e-4 * observed["A"].shape[1]), system.b)[0]
+        return {"baseline": np.full(len(x), np.mean(squared_norms(x - x_LS)), x.dtype)}
 
-    def validation_error(
-        self, stages: list[Stage], _: None, digits: np.ndarray, levels: np.ndarray
-    ) -> float:
+    def loss(self, stages: list[Stage], x: Any, baseline: Any) -> Any:
+        """Σ_l log(l) ‖x − x^l‖² / ‖x − x_LS‖², with the denominator's mean over the batch."""
+        errors = sum(math.log(l) * squared_norms(s.x - x) for l, s in enumerate(stages[1:], 2))
+        return anp.sum(errors / baseline) / len(x)
+
+    def error(self, estimate: np.ndarray, x: np.ndarray) -> float:
         """The share of wrong decisions, with ties broken by the squared error.
 
         The loss would not do: at the published settings it rises while the errors fall.
         """
-        gaps = np.abs(stages[-1].x - levels[:, None, None])
-        wrong = np.mean(gaps.argmin(axis=0) != digits)
-        return float(wrong + 1e-6 * np.mean((stages[-1].x - levels[digits]) ** 2))
+        wrong = np.mean((self.sent(estimate) != self.sent(x)).any(axis=1))
+        return float(wrong + 1e-6 * super().error(estimate, x))
 
-    def loss_scale(self, problem: Problem, x: np.ndarray) -> float:
-        """The mean of ‖x − x_LS‖²."""
-        system = NormalEquations(problem.A, problem.y)
-        # The ridge only keeps x_LS finite where there are more transmitters than receivers.
-        x_LS = system.solve(np.full_like(system.b, 1e-4 * problem.A.shape[1]), system.b)[0]
-        return float(np.sum((x - x_LS) ** 2)) / len(x)
-
-    def finish(
-        self, params: Params, problem: Problem, x: np.ndarray, constellation: Constellation
-    ) -> Params:
-        """The trained weights, with the error on held-out vectors x that scales the soft bits."""
-        mse = np.mean((self.run(params, problem, constellation)[0][-1].x - x) ** 2)
-        return params | {"mse": np.array(max(mse, 1e-4), np.float32)}
-
-    def decide(self, params: Params, problem: Problem, constellation: Constellation) -> Decision:
-        """The level nearest to x. Soft bits take x's error as Gaussian, so they are rough."""
-        x = self.run(params, problem, constellation)[0][-1].x
-        return Decision.of(-((x - constellation.levels[:, None, None]) ** 2) / (2 * params["mse"]))
+    def log_posterior(self, params: Params, estimate: Any) -> Any:
+        """−(x − a)² / (2 mse) for each level a. It takes x's error as Gaussian, which is rough."""
+        return -((estimate - self.constellation.levels[:, None, None]) ** 2) / (2 * params["mse"])

@@ -18,46 +18,61 @@ Each stage has its own β, κ, floor and a factor c on the precision of the nois
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
 
-from .. import checks
-from ..files.codec import register
-from ..nn import Params, constant, squared_error
-from ..training import Stage
-from .constellations import Constellation
-from .problem import Decision, Problem
+from .. import checks, unrolled
+from ..nn import Params, constant
+from ..training.distillation import Stage, squared_norms
+from ..unrolled.sources import Arrays
+from .detector import Detector
+from .problem import Problem
 
 STEP = 0.3  # the classical β
 FLOOR = 1e-4  # the classical least v, over the mean energy of an entry
 LEAST = 0.1  # the least λ*, times that energy
+CROSS_ENTROPY = 1e-3  # its weight in the loss
 
 
-@register("ep")
 @dataclass(frozen=True)
-class EP:
-    """Unrolled EP. Its parameters do not depend on the number of antennas."""
+class Posterior(Stage):
+    """EP's last stage, with the log probabilities (batch, levels, n) of its soft bits."""
+
+    log_p: Any = None
+
+
+@dataclass(frozen=True)
+class EP(Detector, name="ep"):
+    """Unrolled EP. Its parameters do not depend on the number of antennas.
+
+    Parameters
+    ----------
+    stages : int, optional
+    modulation : str, optional
+        `mimo.train` takes it from the link.
+    """
 
     stages: int = 10
-    dtype = np.float64  # of the parameters
+    dtype = np.float64
 
     def __post_init__(self) -> None:
         checks.whole(self.stages, 1, "stages", 1000)
 
-    def shapes(self, _: int) -> dict[str, tuple[int, ...]]:
+    def shapes(self, n: int) -> dict[str, tuple[int, ...]]:
+        """The shape of each weight, whatever n."""
         return {name: p.shape for name, p in self.initial_params().items()}
 
-    def initial_params(self, *_: Any) -> Params:
+    def initial_params(self, n: Any = None, rng: Any = None) -> Params:
         """The classical detector's: logit β, log κ, log floor and log c for each stage."""
         starts = [[math.log(STEP / (1 - STEP))], [0.0], [math.log(FLOOR)], [0.0]]
         return {"stages": np.repeat(starts, self.stages, axis=1), "sharpness": np.array(0.0)}
 
-    def run(
-        self, params: Params, problem: Problem, constellation: Constellation
-    ) -> tuple[list[Stage], Any]:
-        """Every stage's posterior mean, and the last one's log probabilities."""
+    def __call__(self, params: Params, **observed: Any) -> list[Stage]:
+        """Every stage's posterior mean, from the fields of a `Problem`. The last is a Posterior."""
+        problem, constellation = Problem(**observed), self.constellation
         system, a = problem.whitened(constellation), constellation.levels[:, None, None]
         s2, energy = problem.variance(constellation)[:, None], float(np.mean(a**2))
         beta = 1 / (1 + anp.exp(-params["stages"][0]))
@@ -85,25 +100,35 @@ class EP:
                 lam = lam + beta[i] * (wanted - lam)
         # The soft bits have a sharpness of their own, which changes no decision.
         log_p = anp.exp(params["sharpness"]) * constant(log_p)
-        return stages, log_p - anp.log(anp.sum(anp.exp(anp.maximum(log_p, -100)), axis=0))
+        log_p = log_p - anp.log(anp.sum(anp.exp(anp.maximum(log_p, -100)), axis=0))
+        return [*stages[:-1], Posterior(x, fidelity, anp.swapaxes(log_p, 0, 1))]
 
-    def loss(
-        self, stages: list[Stage], log_p: Any, digits: np.ndarray, x: np.ndarray, _: float
-    ) -> Any:
+    def labels(self, x: np.ndarray, observed: Arrays) -> Arrays:
+        """`sent` (batch, levels, n): 1 for the level that each entry has, and otherwise 0."""
+        return {"sent": self.sent(x).astype(self.dtype)}
+
+    def loss(self, stages: list[Any], x: Any, sent: Any) -> Any:
         """The last stage's mean squared error. A little cross-entropy sets the sharpness."""
-        sent = digits == np.arange(len(log_p))[:, None, None]
-        return (squared_error(stages[-1].x, x) - 1e-3 * anp.sum(log_p * sent)) / x.size
+        squared_error = anp.sum(squared_norms(stages[-1].x - x))
+        return (squared_error - CROSS_ENTROPY * anp.sum(stages[-1].log_p * sent)) / x.size
 
-    def validation_error(
-        self, stages: list[Stage], log_p: Any, digits: np.ndarray, levels: np.ndarray
-    ) -> float:
-        return self.loss(stages, log_p, digits, levels[digits], 1.0)
+    def estimate(self, params: Params, **observed: Any) -> Any:
+        """The log probabilities (batch, levels, n) of each entry's levels."""
+        last: Any = self(params, **observed)[-1]
+        return last.log_p
 
-    def loss_scale(self, *_: Any) -> float:
-        return 1.0
+    def error(self, estimate: np.ndarray, x: np.ndarray) -> float:
+        """The loss, at the mean under those probabilities."""
+        mean = self.constellation.levels @ np.exp(estimate)
+        return float(self.loss([Posterior(mean, None, estimate)], x, self.sent(x)))
 
-    def finish(self, params: Params, *_: Any) -> Params:
-        return params
+    def log_posterior(self, params: Params, estimate: Any) -> Any:
+        """The same, as (levels, batch, n)."""
+        return anp.swapaxes(estimate, 0, 1)
 
-    def decide(self, params: Params, problem: Problem, constellation: Constellation) -> Decision:
-        return Decision.of(self.run(params, problem, constellation)[1])
+
+@cache
+def classical(stages: int, modulation: str) -> unrolled.Model:
+    """Classical EP, as a model for any number of antennas."""
+    network = EP(stages, modulation)
+    return unrolled.Model(network, network.initial_params(), {})

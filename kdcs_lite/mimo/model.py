@@ -1,16 +1,17 @@
 """A trained detector, and its file."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from .. import checks
+from .. import checks, unrolled
 from ..errors import InputError
 from ..files import open_archive, save_values
 from ..files.atomic import PathLike
 from ..files.codec import fields_of
-from ..nn import Params, frozen
+from ..nn import Params
 from .constellations import Constellation
+from .detector import decide
 from .detnet import DetNet
 from .ep import EP
 from .link import Link
@@ -19,7 +20,18 @@ from .problem import Decision, Problem
 
 @dataclass(frozen=True)
 class Model:
-    """A trained detector. `link` describes the link that it trained on, and `training` the run."""
+    """A trained detector, which `mimo.detect` and `mimo.error_rates` take as one.
+
+    Attributes
+    ----------
+    network : EP or DetNet
+    params : dict of ndarray
+        The weights.
+    link : dict
+        `Link.describe()` of the link that it trained on.
+    training : dict
+        The settings that its run really used, and the run's history.
+    """
 
     network: EP | DetNet
     params: Params
@@ -27,10 +39,17 @@ class Model:
     training: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
-    def frozen_params(self) -> Params:
-        return {name: frozen(p) if ".W" in name else p for name, p in self.params.items()}
+    def unrolled(self) -> unrolled.Model:
+        """The network and its weights. Its inputs are a Problem's fields, on the training link."""
+        link = Link.described(self.link)
+        m, variance = link.rx * (2 - link.real), unrolled.Input((), "float64")
+        inputs = {"A": unrolled.Input((m, link.n), "float32"), "y": unrolled.Input((m,), "float32")}
+        inputs |= {"noise": variance, "error": variance}
+        network = replace(self.network, modulation=link.modulation)
+        return unrolled.Model(network, self.params, inputs, self.training)
 
     def check_fits(self, n: int, constellation: Constellation) -> None:
+        """Refuse symbols, or a number n of real entries, that the model cannot detect."""
         modulation, tx = self.link["modulation"], self.link["tx"]
         if constellation.name != modulation:
             raise InputError(f"the model is for {modulation}, not {constellation.name}")
@@ -38,16 +57,33 @@ class Model:
             raise InputError(f"the model is for {tx} transmitters, not {n // constellation.axes}")
 
     def __call__(self, problem: Problem, constellation: Constellation) -> Decision:
+        """Decide on each vector of the problem."""
         self.check_fits(problem.A.shape[2], constellation)
-        return self.network.decide(self.frozen_params, problem, constellation)
+        return decide(self.unrolled, problem)
 
     def save(self, path: PathLike) -> None:
-        """Write the model as one .npz."""
+        """Write the model as one .npz.
+
+        Parameters
+        ----------
+        path : path
+            The file. It is replaced only once the new one is whole.
+        """
         save_values(path, "detector", **fields_of(self))
 
     @classmethod
     def load(cls, path: PathLike) -> "Model":
-        """Read what `save` wrote."""
+        """Read what `save` wrote.
+
+        Parameters
+        ----------
+        path : path
+            The file.
+
+        Returns
+        -------
+        Model
+        """
         with open_archive(path, "detector") as archive:
             network, params, link, record = archive.values("network", "params", "link", "training")
             n = Link.described(link).n

@@ -1,6 +1,22 @@
 """The unrolled ADMM network for  min_x ½‖A x − y‖² + g(z)  subject to  z = x.
 
-x, z and the scaled dual u are (batch, channels, n); y is (batch, channels, m).
+From x = μ + K₀ (y − A μ) and the scaled dual u = 0, stage i has its own denoiser D and scalars:
+
+    z = D(x + u)
+
+    the paper's "gradient" update:   x ← x − α (g + ρ (x − z + u)),   u ← u + x − z
+    the "exact" update:              v = clip(z, 0, 1) − u
+                                     x ← v + α K (y − A v),           u ← β (x − v)
+
+g = K_k (A_k x − y) is the fidelity gradient through the nominal operator, with K_k = A_kᵀ / ‖A_k‖².
+Algorithm 1 prints a minus before ρ; its equation 2.5 needs the plus.
+
+K = P Aᵀ (A P Aᵀ + ρ I)⁻¹, where the diagonal P holds how far each pixel tends to vary. So at α = 1
+the exact update is x = argmin ‖A x − y‖² + ρ (x − v)ᵀ P⁻¹ (x − v), and x − v is ADMM's u + x − z.
+`sensing.fitted_sensing` builds K: with P = I for Hadamard patterns, and as the scaled adjoint where
+a matrix would be too large.
+
+x, z and u are (batch, channels, n); y is (batch, channels, m).
 """
 
 from dataclasses import dataclass
@@ -12,11 +28,17 @@ import numpy as np
 from .. import checks
 from ..files.codec import register
 from ..images import Size
-from ..nn import Params, conv_stack, he_normal, unit_clip
-from ..training import Stage
+from ..metrics import mean_psnr
+from ..nn import Params, conv_stack, he_normal
+from ..training.distillation import Stage, squared_norms
+from ..unrolled import Network, Source
+from ..unrolled.sources import Arrays
 from .sensing import Sensing
 
 STARTS = {"gradient": {"alpha": 0.5, "rho": 1.0}, "exact": {"alpha": 1.0, "beta": 0.5}}
+LOSSES = ("mse", "log-mse")
+LEAST_ERROR = 1e-6  # keeps the logarithm of a blank image's error finite
+TAPE_BYTES = 300 << 20  # of activations kept for one backward pass
 
 
 @register("architecture")
@@ -24,8 +46,18 @@ STARTS = {"gradient": {"alpha": 0.5, "rho": 1.0}, "exact": {"alpha": 1.0, "beta"
 class Architecture:
     """`stages` stages, whose denoisers have `layers` convolutions of `width` channels.
 
-    update: "gradient" is the paper's x-update, and "exact" solves for x instead.
-    threshold_after: the convolution that a learned soft threshold follows, or 0 for none.
+    Parameters
+    ----------
+    stages, layers, width : int
+    update : {"gradient", "exact"}
+        The paper's x-update, which is one gradient step, or one that solves for x.
+    threshold_after : int, optional
+        The convolution that a learned soft threshold follows, or 0 for none.
+
+    Examples
+    --------
+    >>> Architecture(8, 3, 16, "exact").shapes(channels=1)["0.w2"]
+    (3, 3, 16, 16)
     """
 
     stages: int
@@ -40,72 +72,99 @@ class Architecture:
         checks.one_of(self.update, STARTS, "update")
         checks.whole(self.threshold_after, 0, "the thresholded layer", self.layers - 1)
 
-
-def parameter_shapes(architecture: Architecture, channels: int) -> dict[str, tuple[int, ...]]:
-    """The shape of each parameter, named "stage.symbol"."""
-    widths = [channels, *[architecture.width] * (architecture.layers - 1), channels]
-    stage: dict[str, tuple[int, ...]] = dict.fromkeys(STARTS[architecture.update], ())
-    for l in range(1, architecture.layers + 1):
-        stage |= {f"w{l}": (3, 3, widths[l - 1], widths[l]), f"b{l}": (widths[l],)}
-    if architecture.threshold_after:
-        stage["theta"] = (architecture.width,)
-    return {f"{i}.{k}": shape for i in range(architecture.stages) for k, shape in stage.items()}
-
-
-def initial_params(architecture: Architecture, channels: int, rng: np.random.Generator) -> Params:
-    """Each denoiser starts as the identity, because its last layer is zero."""
-    starts = {**STARTS[architecture.update], "theta": 0.01}
-    params = {}
-    for name, shape in parameter_shapes(architecture, channels).items():
-        symbol = name.partition(".")[2]
-        if len(shape) == 4 and symbol != f"w{architecture.layers}":
-            params[name] = he_normal(shape, rng)
-        else:
-            params[name] = np.full(shape, starts.get(symbol, 0), np.float32)
-    return params
+    def shapes(self, channels: int) -> dict[str, tuple[int, ...]]:
+        """The shape of each weight, named "stage.symbol", for images with so many channels."""
+        widths = [channels, *[self.width] * (self.layers - 1), channels]
+        stage: dict[str, tuple[int, ...]] = dict.fromkeys(STARTS[self.update], ())
+        for l in range(1, self.layers + 1):
+            stage |= {f"w{l}": (3, 3, widths[l - 1], widths[l]), f"b{l}": (widths[l],)}
+        if self.threshold_after:
+            stage["theta"] = (self.width,)
+        return {f"{i}.{k}": shape for i in range(self.stages) for k, shape in stage.items()}
 
 
-def denoise(params: Params, i: int, v: Any, architecture: Architecture, size: Size) -> Any:
-    """D(v) = v + cnn(v), with stage i's weights."""
-    layers = range(1, architecture.layers + 1)
-    w, b = ([params[f"{i}.{kind}{l}"] for l in layers] for kind in "wb")
-    if architecture.threshold_after:
-        # After ReLU a soft threshold is a shift: soft(relu(h), θ) = relu(h − |θ|).
-        l = architecture.threshold_after - 1
-        b[l] = b[l] - anp.abs(params[f"{i}.theta"])
-    batch, channels, n = v.shape
-    if channels == 1:
-        return v + anp.reshape(conv_stack(anp.reshape(v, (batch, *size, 1)), w, b), v.shape)
-    image = anp.reshape(anp.swapaxes(v, 1, 2), (batch, *size, channels))
-    return v + anp.swapaxes(anp.reshape(conv_stack(image, w, b), (batch, n, channels)), 1, 2)
+@dataclass(frozen=True)
+class ADMM(Network, name="admm"):
+    """Unrolled ADMM for one camera, as the module's equations have it.
 
+    Parameters
+    ----------
+    architecture : Architecture
+    sensing : Sensing
+        A, K, K₀, μ, A_k and K_k.
+    size : tuple of int
+        The images' height and width.
+    channels : int, optional
+    criterion : {"log-mse", "mse"}, optional
+        Each image's loss. The mean of log MSE maximises the mean PSNR.
+    """
 
-def admm(
-    params: Params, y: np.ndarray, sensing: Sensing, architecture: Architecture, size: Size
-) -> list[Stage]:
-    """Every stage's estimate and fidelity gradient. `sensing` holds A, K ≈ A⁺ and the start."""
-    A, K = sensing.A, sensing.K
+    architecture: Architecture
+    sensing: Sensing
+    size: Size
+    channels: int = 1
+    criterion: str = "log-mse"
 
-    def fidelity(x: Any) -> Any:
-        # g = A_kᵀ (A_k x − y) / ‖A_k‖², through the nominal operator whatever A is
-        return sensing.K_k.forward(sensing.A_k.forward(x) - y)
+    def init(self, source: Source | None, rng: np.random.Generator) -> Params:
+        """The starting weights. Each denoiser is the identity, because its last layer is zero."""
+        starts = {**STARTS[self.architecture.update], "theta": 0.01}
+        params = {}
+        for name, shape in self.architecture.shapes(self.channels).items():
+            symbol = name.partition(".")[2]
+            if len(shape) == 4 and symbol != f"w{self.architecture.layers}":
+                params[name] = he_normal(shape, rng)
+            else:
+                params[name] = np.full(shape, starts.get(symbol, 0), np.float32)
+        return params
 
-    x = sensing.start(y)
-    u = np.zeros(x.shape, x.dtype)
-    stages = [Stage(x, fidelity)]
-    for i in range(architecture.stages):
-        alpha = params[f"{i}.alpha"]
-        z = denoise(params, i, x + u, architecture, size)
-        if architecture.update == "gradient":
-            # x ← x − α (g + ρ (x − z + u)),   u ← u + x − z
-            # Algorithm 1 prints a minus before ρ; its equation 2.5 needs the plus.
-            x = x - alpha * (stages[-1].g + params[f"{i}.rho"] * (x - z + u))
-            u = u + x - z
-        else:
-            # z is kept in [0, 1]. Then x = argmin ‖A x − y‖² + ρ ‖x − v‖² at v = z − u, which is
-            # x ← v − α K (A v − y) with K = Aᵀ (A Aᵀ + ρ I)⁻¹ and α = 1,   u ← β (u + x − z)
-            v = unit_clip(z) - u
-            step = alpha * K.forward(y - A.forward(v))
-            x, u = v + step, params[f"{i}.beta"] * step  # since u + x − z = x − v
-        stages.append(Stage(x, fidelity))
-    return stages[1:]
+    def __call__(self, params: Params, y: Any) -> list[Stage]:
+        """Every stage's estimate and fidelity gradient, from readings y (batch, channels, m)."""
+        sensing = self.sensing
+
+        def fidelity(x: Any) -> Any:
+            return sensing.K_k.forward(sensing.A_k.forward(x) - y)
+
+        x, u = sensing.start(y), 0.0
+        stages = [Stage(x, fidelity)]
+        for i in range(self.architecture.stages):
+            alpha = params[f"{i}.alpha"]
+            z = self.denoise(params, i, x + u)
+            if self.architecture.update == "gradient":
+                x = x - alpha * (stages[-1].g + params[f"{i}.rho"] * (x - z + u))
+                u = u + x - z
+            else:
+                v = anp.clip(z, 0, 1) - u
+                step = alpha * sensing.K.forward(y - sensing.A.forward(v))  # x − v
+                x, u = v + step, params[f"{i}.beta"] * step
+            stages.append(Stage(x, fidelity))
+        return stages[1:]
+
+    def denoise(self, params: Params, i: int, v: Any) -> Any:
+        """D(v) = v + cnn(v) with stage i's weights, for v (batch, channels, n)."""
+        layers = range(1, self.architecture.layers + 1)
+        w, b = ([params[f"{i}.{kind}{l}"] for l in layers] for kind in "wb")
+        if self.architecture.threshold_after:
+            # After ReLU a soft threshold is a shift: soft(relu(h), θ) = relu(h − |θ|).
+            l = self.architecture.threshold_after - 1
+            b[l] = b[l] - anp.abs(params[f"{i}.theta"])
+        batch, channels, n = v.shape
+        shape = (batch, *self.size, channels)
+        if channels == 1:
+            return v + anp.reshape(conv_stack(anp.reshape(v, shape), w, b), v.shape)
+        image = anp.reshape(anp.swapaxes(v, 1, 2), shape)
+        return v + anp.swapaxes(anp.reshape(conv_stack(image, w, b), (batch, n, channels)), 1, 2)
+
+    def loss(self, stages: list[Stage], x: Any) -> Any:
+        """The mean over the images of the last stage's MSE, or of log(MSE + 1e-6)."""
+        mse = squared_norms(stages[-1].x - x) / (x.size // len(x))
+        return anp.sum(anp.log(mse + LEAST_ERROR) if self.criterion == "log-mse" else mse) / len(x)
+
+    def error(self, estimate: np.ndarray, x: np.ndarray) -> float:
+        """Minus the mean PSNR, once the estimates are clipped to [0, 1]."""
+        return -mean_psnr(x, estimate.clip(0, 1))
+
+    def piece(self, observed: Arrays) -> int:
+        """The largest power of two of images, from 2 to 32, whose activations fit TAPE_BYTES."""
+        net = self.architecture
+        each = 4 * self.size[0] * self.size[1] * net.stages * (net.layers - 1) * net.width
+        return 1 << min(max(TAPE_BYTES // each, 2), 32).bit_length() - 1

@@ -7,11 +7,13 @@ import numpy as np
 from .. import checks
 from ..nn import he_normal
 from ..timing import best_seconds
-from ..training.benchmark import step_seconds
-from .admm import initial_params
+from ..unrolled.benchmark import step_seconds
+from ..unrolled.objective import Objective
+from ..unrolled.sources import Split
+from .admm import ADMM
 from .camera import Camera
+from .examples import Examples
 from .model import Model
-from .objective import Examples, Objective
 from .presets import PRESETS
 from .sensing import paper_sensing
 
@@ -24,19 +26,19 @@ def admm_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
     checks.whole(batch, 1, "the batch", 100_000)
     recipe, rng = replace(PRESETS["paper"], batch=batch), np.random.default_rng(0)
     camera = Camera.hadamard(32, count=256)
-    params = initial_params(recipe.architecture, 1, rng)
+    network = ADMM(recipe.architecture, paper_sensing(camera.patterns), camera.size, 1, recipe.loss)
+    params = network.init(None, rng)
     # The last layers start at zero, which would make the first step's gradients unusually sparse.
     params |= {k: p + 0.01 * he_normal(p.shape, rng) for k, p in params.items() if p.ndim == 4}
-    model = Model(recipe.architecture, params, paper_sensing(camera.patterns), camera)
-    examples = Examples(
-        rng.random((batch, 1, 1024), np.float32), None, camera.simulated(0.3, drift=True)
-    )
-    readings = examples.take(np.arange(batch), rng)[1][:, 0]
+    model = Model(recipe.architecture, params, network.sensing, camera)
+    x, split = rng.random((batch, 1, 1024), np.float32), Split(np.arange(batch), np.arange(1), 0)
+    poor, good = (Examples(x, None, c, split) for c in (camera.simulated(0.3, drift=True), camera))
+    readings = poor.camera.sense(x, rng)[:, 0]
 
     def time_step(teacher: Model | None) -> float:
-        objective = Objective(model, recipe, examples, np.arange(batch), teacher=teacher)
-        settings = recipe.settings(steps=1 << 30, piece=objective.piece)
-        return step_seconds(objective.loss, params, objective.draw, settings, seconds)
+        guide = teacher.unrolled if teacher else None
+        objective = Objective(network, poor, recipe.for_images(1024), guide, good)
+        return step_seconds(objective, params, seconds)
 
     times = {
         "infer": best_seconds(lambda: model.reconstruct(readings), seconds),

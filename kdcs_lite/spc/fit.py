@@ -5,24 +5,23 @@ from dataclasses import asdict, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import checks, training
+from .. import checks, unrolled
 from ..errors import InputError, naming
 from ..files import migrations
 from ..files.atomic import PathLike
 from ..images import as_images, to_signals
 from ..kernels.threads import blas_threads
-from ..metrics import mean_psnr
-from ..nn import Params
 from ..operators.base import are_equal
 from ..training.checkpoints import Checkpoint
-from .admm import initial_params
+from ..unrolled.sources import Split
+from .admm import ADMM
 from .calibration import LEAST_PAIRS, calibrate
 from .camera import Camera
+from .examples import Examples
 from .learned import reading_levels
 from .model import Model
-from .objective import Examples, Objective, check_teacher
 from .presets import PRESETS, Recipe
-from .sensing import fitted_sensing, paper_sensing
+from .sensing import Sensing, fitted_sensing, paper_sensing
 
 VALIDATION_PIXELS = 1 << 17
 SAMPLE_PIXELS = 1 << 21  # of the images whose readings give the noise and the levels
@@ -47,12 +46,39 @@ def train(
 ) -> Model:
     """Learn to reconstruct images like these, which are resized to the camera's size.
 
-    With `readings` of the images, the camera is calibrated from those pairs alone. Without them it
-    must be a calibrated or a simulated one, and makes its own readings. A simulated camera's fixed
-    error stays hidden: it too is only estimated, from simulated pairs.
-    `unlabelled` are readings by the teacher's camera of scenes that have no true image: the student
-    also learns to give the teacher's reconstructions of them, and validates on those too.
-    The budget is `minutes` or `steps`. An existing `checkpoint` is resumed.
+    Parameters
+    ----------
+    images : array_like, (count, height, width[, channels])
+        In [0, 1], or unsigned integers.
+    camera : Camera
+        Without `readings` it must be a calibrated or a simulated one, and makes its own. A
+        simulated camera's fixed error stays hidden: it too is only estimated, from simulated pairs.
+    readings : array_like, (count, m[, channels]), optional
+        Of the images. The camera is then calibrated from those pairs alone.
+    preset : {"fast", "paper"} or Recipe, optional
+    teacher : Model, optional
+        For the same patterns. The recipe's `distillation` and `warm_start` say what it does.
+    unlabelled : array_like, (others, m[, channels]), optional
+        Readings by the teacher's camera of scenes that have no true image. The student also learns
+        to give the teacher's reconstructions of them, and validates on those too.
+    minutes : float, optional
+    steps : int, optional
+        The budget, in place of the recipe's. Only one in steps repeats exactly.
+    seed : int, optional
+    checkpoint : path, optional
+        A file that is saved regularly and on any interruption, and resumed if it exists.
+    show_progress : bool, optional
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> images, camera = np.random.default_rng(0).random((20, 8, 8)), Camera.hadamard(8, count=16)
+    >>> model = train(images, camera, steps=2)
+    >>> model.reconstruct(camera.read(images[:3])).shape
+    (3, 8, 8)
     """
     recipe = checks.named(preset, PRESETS, "preset")
     images = as_images(images, camera.size)
@@ -64,110 +90,114 @@ def train(
             raise InputError("unlabelled readings need a teacher to reconstruct them")
         with naming("the unlabelled readings"):
             x = np.concatenate([x, to_signals(teacher.reconstruct(unlabelled))])
-    default_budget = minutes is None and steps is None
-    settings = recipe.settings(
-        steps=steps,
-        minutes=1.0 if default_budget else minutes,
-        validations=recipe.epochs if default_budget and recipe.epochs else 5,
-        seed=seed,
-    )
-    rng = np.random.default_rng([seed, 0, 2])
-    order = rng.permutation(len(x))
-    held = max(1, min(len(x) // 10, VALIDATION_PIXELS // x.shape[2]))
-    items = order[held:] if len(x) > 1 else order
+    checks.whole(seed, 0, "the seed")
+    (count, channels, n), rng = x.shape, np.random.default_rng([seed, 0, 2])
+    split = Split.of(count, seed, VALIDATION_PIXELS // n, rng)
+    known, examples = _calibrated(images, Examples(x, None, camera, split), readings, recipe, seed)
+    sensing, levels = _sensing_and_levels(recipe, known, examples, rng)
+    network = ADMM(recipe.architecture, sensing, known.size, channels, recipe.loss)
+    start, held = network.init(examples, rng), examples.held_out(rng)
 
-    known, examples = _knowledge(images, x, camera, readings, recipe, seed)
-    model = _untrained(recipe, known, examples, items, rng)
-    if teacher is not None and recipe.warm_start and teacher.architecture == recipe.architecture:
-        model = replace(model, params={name: teacher.params[name] for name in model.params})
-        if are_equal(model.sensing.A, teacher.sensing.A):  # Another operator needs the full rate.
-            settings = replace(settings, schedule=recipe.schedule.scaled(recipe.distillation.rate))
-    objective = Objective(model, recipe, examples, items, seed, teacher)
-    settings = replace(settings, piece=objective.piece)
-    if default_budget and recipe.epochs:
-        settings = replace(
-            settings, minutes=None, steps=-(-recipe.epochs * len(x) // objective.batch)
-        )
-    x_held, y_held = examples.take(order[:held], rng)
-
-    def validate(params: Params) -> float:
-        """Minus the mean PSNR."""
-        estimate = replace(model, params=params).estimate(y_held)
-        return -mean_psnr(x_held, estimate)
-
-    scenes = images if unlabelled is None else x
-    used = recipe if teacher else replace(recipe, distillation=training.Distillation())
-    identity = (scenes, readings, camera, used, teacher and teacher.params)
+    plan = _for_teacher(recipe.for_images(n), network, teacher)
+    if minutes is None and steps is None:
+        if recipe.epochs:
+            steps = -(-recipe.epochs * count // plan.batch)
+            plan = replace(plan, validations=recipe.epochs)
+        else:
+            minutes = 1.0
     if checkpoint is not None:
-        given = (scenes, readings, camera, recipe, teacher)
-        checkpoint = Checkpoint(checkpoint, lambda *run: migrations.camera_run(*run, *given))
-    result = training.train(
-        objective.loss,
-        model.params,
-        objective.draw,
-        settings,
-        validate=validate,
+        given = (images if unlabelled is None else x, readings, camera, recipe, teacher)
+        taught = teacher and (teacher.params, teacher.architecture, teacher.camera)
+        identity = (images, unlabelled, readings, camera, recipe, taught)
+        checkpoint = Checkpoint(
+            checkpoint, identity, lambda *run: migrations.camera_run(*run, *given)
+        )
+    trained = unrolled.fit(
+        network,
+        examples,
+        plan,
+        teacher=teacher.unrolled if teacher else None,
+        teacher_source=replace(examples, y=None, camera=teacher.camera) if teacher else None,
+        start=start,
+        validation=(held["x"], examples.observe(held, rng)),
+        steps=steps,
+        minutes=minutes,
+        seed=seed,
         checkpoint=checkpoint,
-        identity=identity,
         show_progress=show_progress,
     )
-    record = {
-        "recipe": asdict(recipe) | {"optimiser": repr(recipe.optimiser), "batch": objective.batch},
-        "distilled": teacher is not None,
-        "seed": seed,
+    record = trained.training | {
+        "recipe": asdict(recipe) | trained.training["recipe"],
         "images": len(images),
-        "unlabelled": len(x) - len(images),
-        "steps": result.steps,
-        "seconds": result.seconds,
-        "validation_psnr": -min(entry["validation"] for entry in result.history),
-        "history": result.history,
+        "unlabelled": count - len(images),
+        "validation_psnr": -min(entry["validation"] for entry in trained.training["history"]),
     }
-    return replace(model, params=result.params, training=record)
+    return Model(recipe.architecture, trained.params, sensing, known, channels, levels, record)
 
 
-def _knowledge(
-    images: np.ndarray,
-    x: np.ndarray,
-    camera: Camera,
-    readings: ArrayLike | None,
-    recipe: Recipe,
-    seed: int,
+def check_teacher(teacher: Model, camera: Camera, channels: int, recipe: Recipe) -> None:
+    """Refuse a teacher whose stages cannot be compared with those of this student."""
+    for what, theirs, ours in (
+        ("image size", teacher.camera.size, camera.size),
+        ("number of patterns", teacher.camera.patterns.shape[0], camera.patterns.shape[0]),
+        ("number of channels", teacher.channels, channels),
+    ):
+        if theirs != ours:
+            raise InputError(f"the teacher's {what} is {theirs}, and the student's is {ours}")
+    recipe.distillation.check_depths(recipe.architecture.stages, teacher.architecture.stages)
+    if not teacher.camera.has_patterns_of(camera):
+        raise InputError("the teacher's patterns are not the student's, or are in another order")
+
+
+def _for_teacher(plan: unrolled.Recipe, network: ADMM, teacher: Model | None) -> unrolled.Recipe:
+    """A warm start needs the teacher's architecture, and a lower rate also its operator."""
+    if teacher is None or teacher.architecture != network.architecture:
+        return replace(plan, warm_start=False)
+    if are_equal(network.sensing.A, teacher.sensing.A):
+        return plan
+    return replace(plan, distillation=replace(plan.distillation, rate=1))
+
+
+def _calibrated(
+    images: np.ndarray, examples: Examples, readings: ArrayLike | None, recipe: Recipe, seed: int
 ) -> tuple[Camera, Examples]:
-    """The camera as far as it may be known, and where the readings of the signals x come from.
+    """The camera as far as it may be known, and the examples with the readings to train on.
 
-    x holds the images, and after them any that a teacher reconstructed.
+    The examples hold the images, and after them any that a teacher reconstructed.
     """
+    camera, (count, _, n) = examples.camera, examples.x.shape
     if readings is None:
         hidden = camera.operator is not camera.patterns and not camera.findings
         if not (hidden and recipe.calibrated):
-            return camera, Examples(x, None, camera)
+            return camera, examples
         nominal = Camera.of(camera.size, camera.patterns)
         if len(images) >= LEAST_PAIRS:
             nominal = calibrate(images, camera.read(images, seed), nominal)
-        return nominal, Examples(x, None, camera)
+        return nominal, examples
     known = calibrate(images, readings, camera)
-    if len(x) > len(images) or (recipe.calibrated and len(x) < PLENTY * x.shape[2]):
+    if count > len(images) or (recipe.calibrated and count < PLENTY * n):
         # The calibration fits its own pairs too well: simulate what new scenes will read.
-        return known, Examples(x, None, known)
-    return known, Examples(x, known.to_default_scale(readings).astype(np.float32), known)
+        return known, replace(examples, camera=known)
+    y = known.to_default_scale(readings).astype(np.float32)
+    return known, replace(examples, y=y, camera=known)
 
 
-def _untrained(
-    recipe: Recipe, known: Camera, examples: Examples, items: np.ndarray, rng: np.random.Generator
-) -> Model:
-    _, channels, n = examples.x.shape
-    x, y = examples.take(items[: max(SAMPLE_PIXELS // (channels * n), 4)], rng)
+def _sensing_and_levels(
+    recipe: Recipe, known: Camera, examples: Examples, rng: np.random.Generator
+) -> tuple[Sensing, tuple[float, float]]:
+    """The operators for the network, and the range of the training readings' levels."""
+    (_, channels, n), items = examples.x.shape, examples.split.training
+    sample = examples.chosen(items[: max(SAMPLE_PIXELS // (channels * n), 4)])
+    y = examples.observe(sample, rng)["y"]
     if recipe.architecture.update == "gradient":
         sensing = paper_sensing(known.patterns)
     else:
         A = known.operator if recipe.calibrated else known.patterns
-        noise_variance = float(np.mean((y - A.forward(x)) ** 2))
+        noise_variance = float(np.mean((y - A.forward(sample["x"])) ** 2))
         like = examples.x[items[: max(PRIOR_PIXELS // (channels * n), 1)]].reshape(-1, n)
         sensing = fitted_sensing(
             A, known.patterns, known.size, like, noise_variance, recipe.compact
         )
     levels = reading_levels(y)
     levels = levels[levels > 0] if levels.any() else levels
-    params = initial_params(recipe.architecture, channels, rng)
-    span = (float(levels.min()), float(levels.max()))
-    return Model(recipe.architecture, params, sensing, known, channels, span)
+    return sensing, (float(levels.min()), float(levels.max()))

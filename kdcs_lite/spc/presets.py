@@ -1,25 +1,43 @@
 """The two recipes: the paper's, and the best that was found for a budget of minutes."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
-from .. import checks
+from .. import checks, unrolled
 from ..errors import InputError
 from ..nn import Adam, Schedule, Soap
-from ..training import SOFT_TARGETS, Distillation, Settings
-from .admm import Architecture
+from ..training import SOFT_TARGETS, Distillation
+from .admm import LOSSES, Architecture
 
 
 @dataclass(frozen=True)
 class Recipe:
     """A network and how to train it. Vary a preset with `dataclasses.replace`.
 
-    batch: None takes 8 images of 32x32, and down to 2 larger ones.
-    epochs: the budget unless one is given; None is one minute.
-    loss: "mse", or "log-mse" for each image, which maximises the mean PSNR.
-    calibrated: tell the network the calibrated operator, not the nominal one.
-    warm_start: a student begins from its teacher's weights, if their architectures are equal.
-    compact: keep one large matrix in place of three, for a small board. It starts further off.
+    Parameters
+    ----------
+    architecture : Architecture
+    schedule : Schedule
+    optimiser : Adam or Soap
+    batch : int or None
+        None takes 8 images of 32x32, and down to 2 larger ones.
+    epochs : int or None
+        The budget unless one is given. None is one minute.
+    loss : {"mse", "log-mse"}
+        For each image. The second maximises the mean PSNR.
+    calibrated : bool
+        Tell the network the calibrated operator, not the nominal one.
+    warm_start : bool
+        A student begins from its teacher's weights, if their architectures are equal.
+    distillation : Distillation, optional
+        What a teacher does.
+    compact : bool, optional
+        Keep one large matrix in place of three, for a small board. It starts further off.
+
+    Examples
+    --------
+    >>> from dataclasses import replace
+    >>> replace(PRESETS["paper"], batch=32).for_images(1024).batch
+    32
     """
 
     architecture: Architecture
@@ -34,15 +52,23 @@ class Recipe:
     compact: bool = False
 
     def __post_init__(self) -> None:
-        checks.one_of(self.loss, ("mse", "log-mse"), "loss")
+        checks.one_of(self.loss, LOSSES, "loss")
         if self.batch is not None:
             checks.whole(self.batch, 1, "the batch", 1 << 20)
         if self.calibrated and self.architecture.update == "gradient":
             raise InputError("the paper's x-update sees the nominal operator only")
 
-    def settings(self, **run: Any) -> Settings:
-        """The trainer's settings under this recipe; `run` gives the budget and the rest."""
-        return Settings(schedule=self.schedule, optimiser=self.optimiser, clip=1.0, **run)
+    def for_images(self, pixels: int) -> unrolled.Recipe:
+        """The part that `unrolled.fit` takes, for images of so many pixels."""
+        return unrolled.Recipe(
+            self.schedule,
+            self.optimiser,
+            self.batch or min(max((1 << 14) // pixels, 2), 8),
+            clip=1.0,
+            distillation=self.distillation,
+            warm_start=self.warm_start,
+            validations=5,
+        )
 
 
 PRESETS = {

@@ -2,7 +2,7 @@
 
 from .batches import shuffled
 from .distillation import SOFT_TARGETS, Distillation, Stage, distillation_loss
-from .loop import Result, Settings, take_step, train
+from .loop import Result, Settings, train
 from .pieces import batch_gradient
 from .recipes import varied
 
@@ -15,7 +15,6 @@ __all__ = [
     "batch_gradient",
     "distillation_loss",
     "shuffled",
-    "take_step",
     "train",
     "varied",
 ]

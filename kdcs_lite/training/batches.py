@@ -11,7 +11,25 @@ def _permutation(count: int, seed: int, epoch: int) -> np.ndarray:
 
 
 def shuffled(count: int, batch: int, step: int, seed: int) -> np.ndarray:
-    """The indices for step 0, 1, ...: each of `count` samples once an epoch, in a new order."""
+    """The indices for step 0, 1, ...: each of `count` samples once an epoch, in a new order.
+
+    Parameters
+    ----------
+    count : int
+        The number of samples.
+    batch : int
+        How many of them each step takes.
+    step, seed : int
+
+    Returns
+    -------
+    ndarray of int, (batch,)
+
+    Examples
+    --------
+    >>> np.sort([shuffled(4, 2, step, seed=0) for step in (0, 1)], axis=None)
+    array([0, 1, 2, 3])
+    """
     epochs, places = np.divmod(np.arange(step * batch, (step + 1) * batch), count)
     return np.concatenate(
         [

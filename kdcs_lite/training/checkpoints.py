@@ -29,9 +29,14 @@ class Progress:
 
 @dataclass(frozen=True)
 class Checkpoint(os.PathLike):
-    """A checkpoint's path, with `version_1(params, settings)`: the run's name in that format."""
+    """A checkpoint's path, for a run that says by itself what it depends on.
+
+    `identity` is the data and options as the user gave them: what is computed from them may round
+    otherwise on another processor. `version_1(params, settings)` names the run in that format.
+    """
 
     path: PathLike
+    identity: Any
     version_1: Callable[[Params, Any], str]
 
     def __fspath__(self) -> str:

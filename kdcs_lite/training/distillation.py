@@ -1,49 +1,59 @@
-"""The two distillation losses of Jacome et al., for any unrolled network."""
+"""The two distillation losses of Jacome et al., and soft targets, for any unrolled network."""
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-from autograd.extend import defvjp, primitive
+import autograd.numpy as anp
 
 from .. import checks
 from ..errors import InputError
-from ..nn import constant, energy, lerp, squared_error, weighted_sum
-
-Read = Callable[[np.random.Generator], Any]
+from ..nn import constant
 
 
 @dataclass(frozen=True)
 class Stage:
     """What one stage of an unrolled network gives: its estimate x, and the fidelity gradient there.
 
-    `fidelity` maps x to A_kᵀ(A_k x − y). It runs only if g is read.
+    Parameters
+    ----------
+    x : ndarray, (batch, ...)
+    fidelity : callable, optional
+        From x to g = A_kᵀ(A_k x − y). It runs only if `g` is read, as the gradient loss does.
     """
 
     x: Any
-    fidelity: Callable[[Any], Any]
+    fidelity: Callable[[Any], Any] | None = None
 
     @cached_property
     def g(self) -> Any:
+        """The fidelity gradient at x, (batch, ...)."""
+        if self.fidelity is None:
+            raise InputError("the loss on gradients needs each Stage's `fidelity`")
         return self.fidelity(self.x)
 
 
 @dataclass(frozen=True)
 class Distillation:
-    """How a student uses its teacher. The defaults are the losses as the paper prints them.
+    """How a student uses its teacher. The defaults are the two losses of the paper.
 
-    gradient, output: the weights λ_grad and λ_o.
-    norm: of a sample's gap e with n entries. "l2" is ‖e‖, "squared" is ‖e‖², "mean" is ‖e‖²/n.
-    last: match only this many final stages. The two networks may then differ in depth.
-    readings: what the teacher sees. "own" are independent readings with its own error, "part" are
-        such readings from the student's random draws, and "student" are the student's.
-    soft: the task loss aims at (1 − soft) x + soft · the teacher's last estimate, on the batches
-        where the teacher is nearer to x than the student is.
-    rate: multiplies the learning rate of a student that starts from its teacher's weights.
+    Parameters
+    ----------
+    gradient, output : float, optional
+        The weights λ_grad and λ_o of `distillation_loss`.
+    norm : {"l2", "squared", "mean"}, optional
+        Of a sample's gap e with n entries: ‖e‖, ‖e‖² or ‖e‖²/n.
+    last : int, optional
+        Match only this many final stages. The two networks may then differ in depth.
+    readings : {"own", "part", "student"}, optional
+        What the teacher sees: independent readings with its own error, such readings from the
+        student's random draws, or the student's readings.
+    soft : float, optional
+        The teacher's share of the `target`, from 0 to 1.
+    rate : float, optional
+        Multiplies the learning rate of a student that starts from its teacher's weights.
     """
 
     gradient: float = 1e-3
@@ -67,74 +77,102 @@ class Distillation:
 
     @property
     def runs_teacher(self) -> bool:
+        """Whether the teacher's stages are needed at each step, and not just its weights."""
         return bool(self.gradient or self.output or self.soft)
 
     def check_depths(self, student: int, teacher: int) -> None:
-        if (self.gradient or self.output) and (self.last or max(student, teacher)) > min(
-            student, teacher
-        ):
+        """Refuse numbers of stages that cannot be matched."""
+        matched = self.last or max(student, teacher)
+        if (self.gradient or self.output) and matched > min(student, teacher):
             raise InputError(
                 f"the teacher has {teacher} stages and the student {student}, so "
                 f"{self.last or 'all'} of them cannot be matched"
             )
 
-    def both_readings(
-        self, student: Read, teacher: Read, rng: np.random.Generator
-    ) -> tuple[Any, Any]:
-        """What each network sees, given how each one's sensor reads the batch."""
-        teacher_rng = copy.deepcopy(rng) if self.readings == "part" else rng
-        ours = student(rng)
-        return ours, ours if self.readings == "student" else teacher(teacher_rng)
+    def target(self, x: Any, student: Sequence[Stage], teacher: Sequence[Stage]) -> Any:
+        """What the student's own loss aims at, for the last estimates x_s and x_t:
 
-    def target(self, x: np.ndarray, student: Sequence[Stage], teacher: Sequence[Stage]) -> Any:
-        """What the task loss aims at. From the student's own readings y, a good teacher gives
-        nearly E[x | y]: x without the part that no network could know."""
+            x + soft · (x_t − x)   if Σ ‖x_t − x‖² < Σ ‖x_s − x‖² over the samples,   else x
+
+        From the student's own readings y, a good teacher gives nearly E[x | y]: x without the part
+        that no network could know. The samples are judged together, since a choice for each one
+        would bring that part back.
+
+        Parameters
+        ----------
+        x : ndarray, (batch, ...)
+            The true signals.
+        student, teacher : list of Stage
+
+        Returns
+        -------
+        ndarray, (batch, ...)
+            No gradient flows through it.
+        """
         if not self.soft:
             return x
-        ours, theirs = (squared_error(constant(stages[-1].x), x) for stages in (student, teacher))
-        if not theirs < ours:
-            return x
-        return lerp(x, teacher[-1].x.astype(x.dtype, copy=False), self.soft)
+        x_s, x_t = constant(student[-1].x), _like(x, constant(teacher[-1].x))
+        nearer = anp.sum(squared_norms(x_t - x)) < anp.sum(squared_norms(x_s - x))
+        return anp.where(nearer, x + self.soft * (x_t - x), x)
+
+    def distance(self, ours: Any, theirs: Any) -> Any:
+        """The `norm` of each sample's gap between two arrays (batch, ...), averaged."""
+        squares = squared_norms(ours - _like(ours, theirs))
+        if self.norm == "l2":
+            zero = constant(squares) == 0  # where the gradient is taken as 0, not as 0/0
+            return anp.sum(anp.sqrt(squares + zero) - zero) / len(ours)
+        return anp.sum(squares) / (len(ours) if self.norm == "squared" else ours.size)
 
 
-# What a camera's teacher does by default: the winner of the distillation study.
+# What a teacher does by default: the winner of the distillation study.
 SOFT_TARGETS = Distillation(0.0, 0.0, readings="student", soft=1.0, rate=0.5)
 
 
-def _norms(gap: np.ndarray) -> np.ndarray:
-    return np.sqrt(energy(gap)).reshape((-1,) + (1,) * (gap.ndim - 1))
-
-
-@primitive
-def mean_distance(ours: Any, theirs: np.ndarray) -> Any:
-    """‖ours − theirs‖₂ for each sample on the first axis, averaged. `theirs` is constant."""
-    return _norms(ours - theirs).sum() / len(ours)
-
-
-def _mean_distance_vjp(_: Any, ours: np.ndarray, theirs: np.ndarray) -> Any:
-    def vjp(g: np.ndarray) -> np.ndarray:
-        # ∂‖e‖/∂e = e / ‖e‖, and 0 at e = 0
-        gap = ours - theirs
-        norms = _norms(gap)
-        return gap * (g / (len(gap) * np.where(norms == 0, 1, norms)))
-
-    return vjp
-
-
-defvjp(mean_distance, _mean_distance_vjp)
-
-
 def distillation_loss(student: Sequence[Stage], teacher: Sequence[Stage], how: Distillation) -> Any:
-    """λ_grad Σ_i log(i) ‖g_s^i − g_t^i‖₂ + λ_o Σ_i log(i) ‖x_s^i − x_t^i‖₂,   i = 1..L."""
-    how.check_depths(len(student), len(teacher))
-    factors, distances = [], []
-    for back in range(1, min(how.last or len(student), len(student) - 1) + 1):  # log 1 = 0
-        for weight, part in ((how.gradient, "g"), (how.output, "x")):
-            if weight:
-                ours, theirs = getattr(student[-back], part), getattr(teacher[-back], part)
-                count = {"l2": 1, "squared": len(theirs), "mean": theirs.size}[how.norm]
-                factors.append(weight * math.log(len(student) + 1 - back) / count)
-                distances.append(
-                    (mean_distance if how.norm == "l2" else squared_error)(ours, theirs)
-                )
-    return weighted_sum(factors, *distances)
+    """λ_grad Σ_i log(i) ‖g_s^i − g_t^i‖₂ + λ_o Σ_i log(i) ‖x_s^i − x_t^i‖₂,   i = 1..L.
+
+    Parameters
+    ----------
+    student, teacher : list of Stage
+        Real or complex. If their depths differ, their last stages are paired.
+    how : Distillation
+        The two weights, the norm, and how many stages are matched.
+
+    Returns
+    -------
+    scalar
+        The mean over the batch's samples.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> student, teacher = ([Stage(np.array([x]))] * 2 for x in ([3.0, 4.0], [0.0, 0.0]))
+    >>> loss = distillation_loss(student, teacher, Distillation(gradient=0, output=1))
+    >>> print(loss / math.log(2))
+    5.0
+    """
+    L, loss = len(student), 0.0
+    how.check_depths(L, len(teacher))
+    if not (how.gradient or how.output):
+        return loss
+    first = L + 1 - (how.last or L)
+    for i in range(max(first, 2), L + 1):  # log 1 = 0
+        s, t = student[i - 1], teacher[i - 1 + len(teacher) - L]
+        if how.gradient:
+            loss = loss + how.gradient * math.log(i) * how.distance(s.g, t.g)
+        if how.output:
+            loss = loss + how.output * math.log(i) * how.distance(s.x, t.x)
+    return loss
+
+
+def squared_norms(e: Any) -> Any:
+    """‖e‖² (batch,) for each sample of a real or complex e (batch, ...). It is differentiable."""
+    rows = anp.reshape(e, (len(e), -1))
+    squares = anp.real(rows * anp.conj(rows)) if rows.dtype.kind == "c" else rows * rows
+    return anp.sum(squares, axis=1)
+
+
+def _like(ours: Any, theirs: Any) -> Any:
+    """`theirs` in the precision of `ours`."""
+    same_kind = theirs.dtype != ours.dtype and theirs.dtype.kind == ours.dtype.kind
+    return theirs.astype(ours.dtype) if same_kind else theirs

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,17 +23,30 @@ from .pieces import Batch, Loss, batch_gradient
 CHECKPOINT_SECONDS = 10.0
 
 Draw = Callable[[int, np.random.Generator], Batch]  # the batch for step 0, 1, ...
+Gradient = Callable[[Params, Batch, np.random.Generator], tuple[float, Params]]  # with the loss
 
 
 @dataclass(frozen=True)
 class Settings:
     """How to train. Give the budget as `steps` or as `minutes`; only steps repeat exactly.
 
-    clip: the largest norm of the whole gradient.
-    piece: samples differentiated at once, which bounds memory whatever the batch.
-    together: how many pieces may run at once. It suits networks of many small operations.
-        Autograd cannot nest gradients in several threads, so the loss must take none itself.
-    validations: how many times, evenly spread, the weights are validated after the start.
+    Parameters
+    ----------
+    steps : int, optional
+    minutes : float, optional
+    schedule : Schedule, optional
+        The learning rate.
+    optimiser : Adam or Soap, optional
+    clip : float, optional
+        The largest norm of the whole gradient.
+    piece : int, optional
+        Samples differentiated at once, which bounds memory whatever the batch.
+    validations : int, optional
+        How many times, evenly spread, the weights are validated after the start.
+    seed : int, optional
+    together : int, optional
+        How many pieces may run at once. It suits networks of many small operations. Autograd
+        cannot nest gradients in several threads, so the loss must take none itself.
     """
 
     steps: int | None = None
@@ -67,7 +81,16 @@ class Settings:
 
 @dataclass(frozen=True)
 class Result:
-    """The best validated weights, or the last without validation, and how the run went."""
+    """The best validated weights, or the last without validation, and how the run went.
+
+    Attributes
+    ----------
+    params : dict of ndarray
+    steps : int
+    seconds : float
+    history : list of dict
+        For each validation: its "step", "seconds", the recent "loss" and the "validation" error.
+    """
 
     params: Params
     steps: int
@@ -76,14 +99,12 @@ class Result:
 
 
 def take_step(
-    loss: Loss, draw: Draw, progress: Progress, settings: Settings
+    gradient: Gradient, draw: Draw, progress: Progress, settings: Settings
 ) -> tuple[float, Progress]:
     """One update, and the loss before it. Its randomness depends on the seed and the step alone."""
     step = progress.step
     rng = np.random.default_rng([settings.seed, step])
-    value, gradients = batch_gradient(
-        loss, progress.params, draw(step, rng), rng, settings.piece, settings.together
-    )
+    value, gradients = gradient(progress.params, draw(step, rng), rng)
     norm = math.sqrt(sum(float(np.vdot(g, g)) for g in gradients.values()))
     if not math.isfinite(value + norm):
         what = "gradient" if math.isfinite(value) else "loss"
@@ -122,11 +143,63 @@ def train(
 ) -> Result:
     """Minimise `loss` from `params`, on the batches `draw(step, rng)`.
 
-    validate: an error on held-out data. The weights with the lowest are returned.
-    checkpoint: a file that is saved regularly and on any interruption, and resumed if it exists.
-    identity: the data and options behind `loss` and `draw`. A checkpoint is refused if they, the
+    Parameters
+    ----------
+    loss : callable
+        `loss(params, batch, rng)`, a mean over the batch's samples, in `autograd.numpy`.
+    params : dict of ndarray
+        The starting weights.
+    draw : callable
+        From the step and a generator to a tuple of arrays (batch, ...).
+    settings : Settings
+    validate : callable, optional
+        From the weights to an error on held-out data. Those with the lowest are returned.
+    checkpoint : path, optional
+        A file that is saved regularly and on any interruption, and resumed if it exists.
+    identity : object, optional
+        The data and options behind `loss` and `draw`. A checkpoint is refused if they, the
         settings or the starting weights differ from its own.
+    show_progress : bool, optional
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> result = train(
+    ...     lambda params, batch, rng: ((params["mean"] - batch[0]) ** 2).mean(),
+    ...     {"mean": np.zeros(())},
+    ...     lambda step, rng: (rng.normal(3, 0.1, 32),),
+    ...     Settings(steps=200, schedule=Schedule(0.2)),
+    ... )
+    >>> print(result.params["mean"].round(1))
+    3.0
     """
+    return minimise(
+        partial(batch_gradient, loss, piece=settings.piece, together=settings.together),
+        params,
+        draw,
+        settings,
+        validate=validate,
+        checkpoint=checkpoint,
+        identity=identity,
+        show_progress=show_progress,
+    )
+
+
+def minimise(
+    gradient: Gradient,
+    params: Params,
+    draw: Draw,
+    settings: Settings,
+    *,
+    validate: Callable[[Params], float] | None,
+    checkpoint: PathLike | None,
+    identity: Any,
+    show_progress: bool,
+) -> Result:
+    """`train`, with `gradient(params, batch, rng)` giving a whole batch's loss and gradient."""
     path = None if checkpoint is None else Path(checkpoint)
     # How the work is split is no part of a run's identity.
     run = digest(params, replace(settings, piece=1, together=1), identity) if path else ""
@@ -147,7 +220,7 @@ def train(
         try:
             with share_bar("training", settings.spent(progress), show_progress) as show:
                 while settings.spent(progress) < 1:
-                    value, moved = take_step(loss, draw, progress, settings)
+                    value, moved = take_step(gradient, draw, progress, settings)
                     good = progress
                     if began is None:  # The first step may compile kernels: it is not counted.
                         began = time.perf_counter() - progress.seconds

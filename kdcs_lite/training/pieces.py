@@ -1,6 +1,6 @@
 """A batch's gradient, taken a piece at a time so that memory does not grow with the batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -10,8 +10,26 @@ from ..kernels.threads import parallel_map, thread_count
 from ..nn import Params, value_and_grad
 from ..recording import collector_paused
 
-Batch = tuple[np.ndarray, ...]  # arrays that share their first axis
+Batch = Any  # arrays that share their first axis, in tuples, named tuples and dictionaries
 Loss = Callable[[Params, Batch, np.random.Generator], Any]  # a mean over the batch's samples
+
+
+def _arrays(batch: Batch) -> Iterator[np.ndarray]:
+    if isinstance(batch, dict | tuple | list):
+        for part in batch.values() if isinstance(batch, dict) else batch:
+            yield from _arrays(part)
+    else:
+        yield batch
+
+
+def samples(batch: Batch, chosen: slice) -> Batch:
+    """The batch with only the chosen samples of each of its arrays."""
+    if isinstance(batch, dict):
+        return {name: samples(part, chosen) for name, part in batch.items()}
+    if isinstance(batch, tuple | list):
+        parts = (samples(part, chosen) for part in batch)
+        return getattr(batch, "_make", tuple)(parts)
+    return batch[chosen]
 
 
 @collector_paused()
@@ -25,9 +43,25 @@ def batch_gradient(
 ) -> tuple[float, Params]:
     """The batch's loss and gradient. Pieces add up in a fixed order, whatever the thread count.
 
-    Up to `together` pieces run at once, each on its own threads and with its own generator.
+    Parameters
+    ----------
+    loss : callable
+        `loss(params, batch, rng)`, a mean over the samples.
+    params : dict of ndarray
+    batch : tuple or dict of ndarray, (count, ...)
+    rng : numpy.random.Generator
+    piece : int
+        The most samples that are differentiated at once.
+    together : int, optional
+        How many pieces may run at once, each on its own threads and with its own generator.
+
+    Returns
+    -------
+    value : float
+    gradients : dict of ndarray
+        Shaped as `params`.
     """
-    count = len(batch[0])
+    count = len(next(_arrays(batch)))
     if count <= piece:
         return value_and_grad(loss, params, batch, rng)
     if together == 1:
@@ -40,7 +74,7 @@ def batch_gradient(
 
     def differentiate(job: Any) -> tuple[float, Params]:
         (start, stop), own_rng = job
-        part, share = tuple(array[start:stop] for array in batch), (stop - start) / count
+        part, share = samples(batch, slice(start, stop)), (stop - start) / count
         with np.errstate(**errors):  # Each thread has its own.
             return value_and_grad(lambda p: share * loss(p, part, own_rng), params)
 

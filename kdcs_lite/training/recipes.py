@@ -1,11 +1,12 @@
 """Changing a preset by flat names, as the command line and study files do."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from typing import Any, TypeVar
 
 from .. import checks
 from ..errors import InputError
+from .distillation import Distillation
 
 T = TypeVar("T")
 
@@ -24,16 +25,28 @@ def changed(settings: T, **changes: Any) -> T:
 def varied(recipe: Any, network: str, changes: Mapping[str, Any]) -> Any:
     """The camera's or a detector's recipe, whose network is in the field named `network`.
 
-    `changes` may hold the recipe's own fields and its network's, `rate` and `schedule` for the
-    learning rate's peak and shape, and under `distillation` a mapping of that one's fields.
+    Parameters
+    ----------
+    recipe : spc.Recipe or mimo.Recipe
+    network : str
+    changes : dict
+        The recipe's own fields and its network's, `rate` and `schedule` for the learning rate's
+        peak and shape, and under `distillation` a mapping of that one's fields. None is no change.
+
+    Returns
+    -------
+    spc.Recipe or mimo.Recipe
     """
     rest, net = dict(changes), getattr(recipe, network)
     inner = {field.name: rest.pop(field.name, None) for field in fields(net)}
+    distillation, own = recipe.distillation, rest.pop("distillation", {})
+    if any(value is not None for value in own.values()):  # It is then no preset's default.
+        distillation = Distillation(**asdict(distillation))
     parts = {
         network: changed(net, **inner),
         "schedule": changed(
             recipe.schedule, rate=rest.pop("rate", None), shape=rest.pop("schedule", None)
         ),
-        "distillation": changed(recipe.distillation, **rest.pop("distillation", {})),
+        "distillation": changed(distillation, **own),
     }
     return changed(recipe, **rest | parts)

@@ -14,7 +14,8 @@ from scipy.special import logsumexp
 from kdcs_lite import InputError, mimo, nn, training
 from kdcs_lite.mimo import Constellation, Link
 from kdcs_lite.mimo.detnet import psi
-from kdcs_lite.mimo.fit import Objective
+from kdcs_lite.mimo.fit import Transmissions
+from kdcs_lite.unrolled.objective import Objective
 
 
 def complex_normal(rng, *shape):
@@ -140,12 +141,12 @@ def test_psi_is_the_soft_sign_and_its_staircase():
 
 
 def test_detnet_is_algorithm_2(rng):
-    link, network = Link(3, 5, "bpsk", "detnet", real=True), mimo.DetNet(4)
+    link, network = Link(3, 5, "bpsk", "detnet", real=True), mimo.DetNet(4, "bpsk")
     params = {
         k: p + 0.1 * rng.normal(size=p.shape) for k, p in network.initial_params(3, rng).items()
     }
     problem = link.receive(*link.draw(5, rng), 10, rng)
-    stages = network.run(params, problem, link.constellation)[0]
+    stages = network(params, **problem._asdict())
     for i, (A, y) in enumerate(zip(problem.A.astype(float), problem.y, strict=True)):
         A, y, x, v = (
             A / np.sqrt(np.mean(A**2)),
@@ -173,18 +174,55 @@ def test_distillation_gradients_and_their_independence_of_the_batch(rng, preset)
         {k: np.array(p + 0.05 * rng.normal(size=p.shape)) for k, p in start.items()} for _ in "st"
     )
     teacher = mimo.Model(recipe.network, theirs, replace(link, sigma=0).describe())
-    objective = Objective(link, (5, 10), recipe, teacher)
+    network = teacher.unrolled.network
+    source, exact = (
+        Transmissions(replace(link, sigma=s), (5, 10), network.dtype) for s in (0.2, 0)
+    )
+    objective = Objective(network, source, recipe.for_teacher(teacher), teacher.unrolled, exact)
     batch = objective.draw(0, rng)
     # EP's cross-entropy is meant to train the sharpness alone: at no sharpness it is flat.
     flat = {"sharpness": -50.0} if preset == "ep" else {}
-    check_grads(lambda p: objective.loss({**p, **flat}, batch, rng), modes=["rev"], order=1)(ours)
+    check_grads(lambda p: objective.loss({**p, **flat}, batch), modes=["rev"], order=1)(ours)
     whole, singly = (
-        training.batch_gradient(objective.loss, ours, batch, rng, p)[1] for p in (5, 1)
+        training.batch_gradient(lambda p, b, _: objective.loss(p, b), ours, batch, rng, p)[1]
+        for p in (5, 1)
     )
     for name in ours:
         np.testing.assert_allclose(singly[name], whole[name], atol=1e-12)
-    gradients = nn.value_and_grad(Objective(link, (5, 10), recipe).loss, start, batch, rng)[1]
+    gradients = nn.value_and_grad(replace(objective, teacher=None).loss, start, batch)[1]
     assert all(gradients[name].dtype == start[name].dtype for name in start)
+
+
+def test_a_detectors_student_minimises_equation_3_2(rng):
+    link, network = Link(3, 6, "bpsk", "detnet", real=True, sigma=0.3), mimo.DetNet(4, "bpsk")
+    ours, theirs = ({k: 10.0 * p for k, p in network.initial_params(3, rng).items()} for _ in "st")
+    teacher = mimo.Model(network, theirs, link.describe()).unrolled
+    source, exact = (Transmissions(replace(link, sigma=s), (5, 10)) for s in (0.3, 0))
+    recipe = replace(mimo.PRESETS["paper"], batch=5).for_teacher(None)
+    objective = Objective(network, source, recipe, teacher, exact)
+    batch = objective.draw(0, rng)
+    student, taught = network(ours, **batch.observed), network(theirs, **batch.observed_by_teacher)
+    gaps = [
+        np.log(l) * np.linalg.norm(gap, axis=1).mean()
+        for l, (s, t) in enumerate(zip(student, taught, strict=True), 1)
+        for gap in (s.x - t.x, s.g - t.g)
+    ]
+    own = network.loss(student, batch.x, **batch.labels)
+    assert objective.loss(ours, batch) - own == pytest.approx(1e-2 * sum(gaps), rel=1e-3)
+
+
+def test_eps_loss_by_hand(rng):
+    link, network = Link(2, 3, "16qam", "receive"), mimo.EP(2, "16qam")
+    source = Transmissions(link, (5, 10))
+    truth = source.draw(6, 0, rng)
+    x, observed = truth["x"], source.observe(truth, rng)
+    stages = network(network.initial_params(), **observed)
+    p = np.exp(stages[-1].log_p)
+    np.testing.assert_allclose(link.constellation.levels @ p, stages[-1].x)
+    entropy = -np.log(np.take_along_axis(p, truth["indices"][:, None], axis=1)).mean()
+    expected = np.mean((stages[-1].x - x) ** 2) + 1e-3 * entropy
+    assert network.loss(stages, x, **network.labels(x, observed)) == pytest.approx(expected)
+    assert network.error(stages[-1].log_p, x) == pytest.approx(expected)
 
 
 def test_learned_ep_beats_classical_ep_on_correlated_channels():
@@ -235,18 +273,15 @@ def test_detnets_loss_as_published(rng):
     stages = [training.Stage(rng.normal(size=x.shape), None) for _ in range(4)]
     x_LS = (np.linalg.pinv(H) @ problem.y[..., None])[..., 0]
     errors = [np.log(l) * np.sum((x - stage.x) ** 2) for l, stage in enumerate(stages, 1)]
-    loss = network.loss(stages, None, digits, x, network.loss_scale(problem, x))
+    loss = network.loss(stages, x, **network.labels(x, problem._asdict()))
     assert loss == pytest.approx(sum(errors) / np.sum((x - x_LS) ** 2), rel=5e-3)
 
 
 def test_detnet_keeps_the_weights_with_the_fewest_errors_whatever_their_loss():
-    link, network = Link(3, 6, "qpsk", "receive"), mimo.DetNet(4)
+    link, network = Link(3, 6, "qpsk", "receive"), mimo.DetNet(4, "qpsk")
     levels, digits = link.constellation.levels, np.array([[0, 1, 1, 0]])
     timid, one_wrong = 0.01 * levels[digits], levels[digits] * [1, 1, 1, -0.01]
-    errors = [
-        network.validation_error([training.Stage(x, None)], None, digits, levels)
-        for x in (timid, one_wrong)
-    ]
+    errors = [network.error(x, levels[digits]) for x in (timid, one_wrong)]
     assert errors == pytest.approx([0, 0.25], abs=1e-5)
     recipe = replace(mimo.PRESETS["detnet"], network=network, batch=200, steps=40)
     model = mimo.train(link, (8, 8), preset=recipe)

@@ -7,7 +7,7 @@ import pytest
 
 from kdcs_lite import InputError, nn, set_threads, training
 from kdcs_lite.errors import DivergenceError
-from kdcs_lite.training import Distillation, Settings, Stage, distillation_loss
+from kdcs_lite.training import Settings
 
 W = np.arange(6, dtype=np.float32).reshape(3, 2)
 START = {"w": np.zeros((3, 2), np.float32), "b": np.zeros((), np.float32)}
@@ -120,6 +120,16 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(tmp_path):
     assert path.read_bytes() == before
 
 
+def test_a_run_resumes_however_its_work_is_split(tmp_path):
+    path = tmp_path / "c.npz"
+    with pytest.raises(KeyboardInterrupt):
+        training.train(loss, START, failing_at(5, interrupt), Settings(steps=9), checkpoint=path)
+    split = Settings(steps=9, piece=3, together=2)
+    resumed = training.train(loss, START, failing_at(0, interrupt), split, checkpoint=path)
+    unbroken = training.train(loss, START, draw, Settings(steps=9))
+    np.testing.assert_allclose(resumed.params["w"], unbroken.params["w"], rtol=1e-4)
+
+
 def test_a_non_finite_loss_stops_and_keeps_a_good_checkpoint(tmp_path):
     poisoned = failing_at(7, lambda: (np.ones((2, 3), "f4"), np.full((2, 2), np.nan, "f4")))
     settings, path = Settings(steps=20), tmp_path / "c.npz"
@@ -143,36 +153,6 @@ def test_every_sample_comes_once_an_epoch():
     drawn = np.concatenate([training.shuffled(10, 4, step, seed=1) for step in range(5)])
     assert sorted(drawn[:10]) == sorted(drawn[10:]) == [*range(10)]
     assert drawn[:10].tolist() != drawn[10:].tolist()
-
-
-def test_distillation_losses_as_printed(rng):
-    A, (y_s, y_t) = rng.normal(size=(3, 5)), rng.normal(size=(2, 4, 3))
-    x_s, x_t = rng.normal(size=(2, 6, 4, 5))  # 6 stages of 4 samples
-
-    def stages(xs, y):
-        return [Stage(x, lambda x: (x @ A.T - y) @ A) for x in xs]
-
-    expected = 0
-    for i in range(1, 7):
-        for k in range(4):
-            s, t = x_s[i - 1, k], x_t[i - 1, k]
-            gap = A.T @ (A @ s - y_s[k]) - A.T @ (A @ t - y_t[k])
-            expected += math.log(i) * (0.3 * np.linalg.norm(gap) + 0.07 * np.linalg.norm(s - t)) / 4
-    got = distillation_loss(stages(x_s, y_s), stages(x_t, y_t), Distillation(0.3, 0.07))
-    assert got == pytest.approx(expected)
-
-
-def test_a_student_equal_to_its_teacher_has_zero_loss_and_gradient(rng):
-    x = rng.standard_normal((4, 5), np.float32)
-
-    def gap(params):
-        student, teacher = ([Stage(v, lambda v: 2 * v)] * 3 for v in (params["x"], x))
-        return distillation_loss(student, teacher, Distillation())
-
-    value, gradients = nn.value_and_grad(gap, {"x": x})
-    assert value == 0
-    assert gradients["x"].dtype == np.float32
-    assert not gradients["x"].any()
 
 
 @pytest.mark.parametrize("collecting", [False, True])

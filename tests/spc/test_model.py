@@ -53,7 +53,7 @@ def test_a_saved_model_is_enough_by_itself(model, digits, tmp_path):
         (lambda header, arrays: header.pop("sensing"), "damaged"),
         (lambda header, arrays: header["architecture"].update(width=9), "do not fit"),
         (lambda header, arrays: header["camera"].update(size=[8, 8]), "do not fit"),
-        (lambda header, arrays: arrays.pop("params/0.b1"), "do not fit"),
+        (lambda header, arrays: arrays.pop("params/0.b1"), "damaged"),
         (lambda header, arrays: arrays["params/0.b1"].fill(np.nan), "non-finite"),
         (lambda header, arrays: arrays.update(extra=np.array([print])), "pickled"),
     ],
