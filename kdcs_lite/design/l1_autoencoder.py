@@ -5,21 +5,27 @@ Its decoder unrolls projected subgradient descent on ‖x‖₁, with batch norm
     x = AᵀA x₀;   for t = 1..T:   x ← BN_t(x − (β/t) (I − AᵀA) sign x);   x̂ = relu(x)
 
 That decoder serves to train A. Its authors then recover signals by non-negative basis pursuit.
+x is (batch, n) and A is (ℓ, n).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
-from autograd.tracer import getval
 from numpy.typing import ArrayLike
 
-from .. import checks, training
+from .. import checks, unrolled
 from ..errors import InputError
+from ..files import migrations
 from ..files.atomic import PathLike
-from ..nn import Params, Schedule, batch_norm, dense, relu, squared_error, weighted_sum
+from ..nn import Params, Schedule, batch_norm, constant, relu
 from ..solvers.sparse import linear_system
+from ..training.checkpoints import Checkpoint
+from ..training.distillation import Stage, squared_norms
+from ..unrolled.sources import Arrays, Split
 from .signals import as_rows, entry_variances
 from .sparse import L1
 from .trials import Task
@@ -29,25 +35,88 @@ BATCH = 128
 STEPS = 2000
 EPSILON = 1e-3  # under the root of batch normalisation
 
+Normalise = Callable[[int, Any, Any, Any], Any]  # (t, x, scale, shift) → BN_t(x)
 
-def unrolled(params: Params, y: Any, normalise: Any) -> Any:
-    """x̂ from y = A x₀. `normalise(t, x, scale, shift)` is stage t's BN."""
-    A, At = params["A"], anp.transpose(params["A"])
-    no_rows, no_entries = (np.zeros(size, np.float32) for size in A.shape)
-    x = dense(y, A, no_entries)
+
+def decode(params: Params, y: Any, normalise: Normalise) -> Any:
+    """x̂ (batch, n) from y = A x₀ (batch, ℓ), with `normalise` as each stage's BN."""
+    A, beta = params["A"], anp.exp(params["log_beta"])
+    x = y @ A
     for t in range(STAGES):
-        step = np.sign(getval(x)) / np.float32(t + 1)
-        outside = weighted_sum([1, -1], step, dense(dense(step, At, no_rows), A, no_entries))
-        x = weighted_sum([1, -1], x, anp.exp(params["log_beta"]) * outside)
+        step = anp.sign(constant(x)) / (t + 1)
+        x = x - beta * (step - step @ A.T @ A)
         x = normalise(t, x, params[f"{t}.scale"], params[f"{t}.shift"])
     return relu(x)
 
 
+def _over_the_batch(t: int, x: Any, scale: Any, shift: Any) -> Any:
+    return batch_norm(x, scale, shift, epsilon=EPSILON)
+
+
+@dataclass(frozen=True)
+class Signals(unrolled.Source):
+    """Signals x (count, n). Since A is learned, the network observes x₀ = x itself, and the
+    `noise` (count, ℓ) of deviation `sigma` that a matrix with entries of unit power would meet."""
+
+    x: np.ndarray
+    measurements: int
+    sigma: float
+    split: Split
+
+    def draw(self, count: int, step: int, rng: np.random.Generator) -> Arrays:
+        """The signals "x" for one step."""
+        return {"x": self.x[self.split.batch(count, step)]}
+
+    def observe(self, truth: Arrays, rng: np.random.Generator) -> Arrays:
+        """The signals as "x_0", and the "noise" in their readings."""
+        noise = rng.standard_normal((len(truth["x"]), self.measurements), np.float32)
+        return {"x_0": truth["x"], "noise": self.sigma * noise}
+
+
+@dataclass(frozen=True)
+class Autoencoder(unrolled.Network, name="l1-ae"):
+    """The encoder A and its decoder, in training. `unit` is the signals' root mean square norm."""
+
+    unit: float
+    separable = False
+
+    def init(self, source: Any, rng: np.random.Generator) -> Params:
+        """A Gaussian A, β = 0.3, and each BN at unit variance, or the last at unit norm."""
+        n = source.x.shape[1]
+        params = {
+            "A": rng.standard_normal((source.measurements, n), np.float32) / n**0.5,
+            "log_beta": np.array(np.log(0.3), "f4"),
+            "unit": np.array(self.unit, np.float32),  # No gradient reaches it.
+        }
+        for t in range(STAGES):
+            params[f"{t}.scale"] = np.full(n, n**-0.5 if t + 1 == STAGES else 1, "f4")
+            params[f"{t}.shift"] = np.zeros(n, "f4")
+        return params
+
+    def __call__(
+        self, params: Params, x_0: Any, noise: Any, normalise: Normalise = _over_the_batch
+    ) -> list[Stage]:
+        """x̂, as one stage. The noise grows with A, since A is later scaled to the budget."""
+        A = params["A"]
+        y = x_0 @ A.T + noise * anp.sqrt(anp.sum(A * A) / A.size)
+        return [Stage(decode(params, y, normalise))]
+
+    def loss(self, stages: list[Stage], x: Any) -> Any:
+        """The mean of ‖x̂ − x‖²."""
+        return anp.sum(squared_norms(stages[-1].x - x)) / len(x)
+
+
 @dataclass(frozen=True)
 class L1Autoencoder:
-    """`matrix` is the learned A at the power budget. Calling this runs the unrolled decoder.
+    """A trained ℓ1-AE. As `decoder(A, y, noise_var)` it runs the unrolled decoder.
 
-    moments (stages, 2, n): each BN's mean and variance over training signals.
+    Attributes
+    ----------
+    matrix : ndarray, (ℓ, n)
+        The learned A, at the power budget.
+    params : dict of ndarray
+    moments : ndarray, (stages, 2, n)
+        Each BN's mean and variance over training signals.
     """
 
     matrix: np.ndarray
@@ -55,6 +124,7 @@ class L1Autoencoder:
     moments: np.ndarray
 
     def __call__(self, A: ArrayLike, y: ArrayLike, noise_var: float) -> np.ndarray:
+        """Signals (count, n) from readings y (count, ℓ) through its own `matrix` A."""
         A, y = linear_system(A, y, self.matrix.shape[1], noise_var)
         if A.shape != self.matrix.shape or not np.allclose(A, self.matrix):
             raise InputError("the unrolled decoder of ℓ1-AE works with its own matrix only")
@@ -64,7 +134,7 @@ class L1Autoencoder:
             return (x - mean) / np.sqrt(variance + EPSILON) * scale + shift
 
         gain = np.linalg.norm(self.params["A"]) / np.linalg.norm(A) / self.params["unit"]
-        return self.params["unit"] * unrolled(self.params, (gain * y).astype(np.float32), normalise)
+        return self.params["unit"] * decode(self.params, (gain * y).astype(np.float32), normalise)
 
 
 def train_l1_autoencoder(
@@ -80,7 +150,30 @@ def train_l1_autoencoder(
     checkpoint: PathLike | None = None,
     show_progress: bool = False,
 ) -> L1Autoencoder:
-    """Train on non-negative signals, and keep the A with which basis pursuit validates best."""
+    """Train on non-negative signals, and keep the A with which basis pursuit validates best.
+
+    Parameters
+    ----------
+    signals : array_like, (count, ...)
+    validation : array_like, (others, ...)
+    measurements : int
+        ℓ, the number of rows of A.
+    noise_var : float, optional
+        Of each reading.
+    power : float, optional
+        The mean square of A's entries.
+    steps : int, optional
+    rate : float, optional
+        Adam's peak learning rate.
+    seed : int, optional
+    checkpoint : path, optional
+        A file that is saved regularly and on any interruption, and resumed if it exists.
+    show_progress : bool, optional
+
+    Returns
+    -------
+    L1Autoencoder
+    """
     x, held = as_rows(signals), as_rows(validation)
     task, n = Task(L1(nonnegative=True), measurements, noise_var), x.shape[1]
     entry_variances(x)
@@ -92,48 +185,31 @@ def train_l1_autoencoder(
         raise InputError(f"ℓ1-AE needs non-negative signals, but these fall to {x.min():.3g}")
     unit = np.sqrt(np.vdot(x, x) / len(x))  # The network sees signals of unit mean length.
     x, rng = (x / unit).astype(np.float32), np.random.default_rng([seed, 0, 1])
-    start = {
-        "A": rng.standard_normal((measurements, n), np.float32) / n**0.5,
-        "log_beta": np.array(np.log(0.3), "f4"),
-    }
-    start["unit"] = np.array(unit, np.float32)  # No gradient reaches it.
-    for t in range(STAGES):
-        start |= {
-            f"{t}.scale": np.full(n, n**-0.5 if t + 1 == STAGES else 1, "f4"),
-            f"{t}.shift": np.zeros(n, "f4"),
-        }
+    sigma, everything = float(np.sqrt(noise_var / power) / unit), np.arange(len(x))
+    source = Signals(x, measurements, sigma, Split(everything, everything[:0], seed))
+    network, identity = Autoencoder(float(unit)), (x, noise_var, power)
+    if checkpoint is not None:
+        version_1 = partial(migrations.l1_autoencoder_run, identity)
+        checkpoint = Checkpoint(checkpoint, identity, version_1)
 
     def at_budget(A: np.ndarray) -> np.ndarray:
         return A.astype(np.float64) * np.sqrt(power * A.size) / np.linalg.norm(A.astype(np.float64))
 
-    def measured(A: Any, x: np.ndarray, rng: np.random.Generator) -> Any:
-        """With as much noise as a matrix at the budget would meet."""
-        y = dense(x, anp.transpose(A), np.zeros(measurements, np.float32))
-        noise = float(np.sqrt(noise_var / power) / unit) * rng.standard_normal(y.shape, np.float32)
-        return y + noise * anp.sqrt(anp.sum(A * A) / A.size)
-
-    def loss(params: Params, batch: tuple[np.ndarray, ...], rng: np.random.Generator) -> Any:
-        y = measured(params["A"], batch[0], rng)
-        estimate = unrolled(params, y, lambda _, *given: batch_norm(*given, epsilon=EPSILON))
-        return squared_error(estimate, batch[0]) / BATCH
-
-    params = training.train(
-        loss,
-        start,
-        lambda step, _: (x[training.shuffled(len(x), BATCH, step, seed)],),
-        training.Settings(
-            steps, None, Schedule(rate, "cosine", 0.03), piece=BATCH, validations=20, seed=seed
-        ),
-        validate=lambda params: task.errors(at_budget(params["A"]), held, 1, seed)[0].mean(),
+    params = unrolled.fit(
+        network,
+        source,
+        unrolled.Recipe(Schedule(rate, "cosine", 0.03), batch=BATCH, steps=steps, validations=20),
+        start=network.init(source, rng),
+        validation=lambda params: task.errors(at_budget(params["A"]), held, 1, seed)[0].mean(),
+        seed=seed,
         checkpoint=checkpoint,
-        identity=(x, noise_var, power),
         show_progress=show_progress,
     ).params
     moments = np.empty((STAGES, 2, n), np.float32)
 
     def record(t: int, x: np.ndarray, *affine: np.ndarray) -> np.ndarray:
         moments[t] = x.mean(axis=0), x.var(axis=0)
-        return batch_norm(x, *affine, epsilon=EPSILON)
+        return _over_the_batch(t, x, *affine)
 
-    unrolled(params, measured(params["A"], x[: (1 << 23) // n + 1], rng), record)
+    network(params, **source.observe({"x": x[: (1 << 23) // n + 1]}, rng), normalise=record)
     return L1Autoencoder(at_budget(params["A"]), params, moments)

@@ -140,16 +140,11 @@ def _state(value: Any) -> list[Any]:
     if isinstance(recipe, str):
         return [cls, _package(getattr(value, "__module__", None)), recipe]
     caches = {name for name in dir(cls) if isinstance(getattr(cls, name, None), cached_property)}
-    build, arguments, state, *items = (*recipe, None) if len(recipe) == 2 else recipe
+    build, arguments, state, *rest = [*recipe, None][: max(len(recipe), 3)]
     if type(state) is dict:
         state = {name: part for name, part in state.items() if name not in caches} or None
-    return [
-        cls,
-        build,
-        arguments,
-        state,
-        [list(i) if isinstance(i, Iterator) else i for i in items],
-    ]
+    items = [list(part) if isinstance(part, Iterator) else part for part in rest]
+    return [cls, build, arguments, state, items]
 
 
 def _package(module: str | None) -> str | None:

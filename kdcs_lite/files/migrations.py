@@ -184,7 +184,7 @@ def fingerprint(*parts: Any) -> str:
 
 
 def camera_run(
-    params: Any, settings: Any, scenes: Any, readings: Any, camera: Any, recipe: Any, teacher: Any
+    scenes: Any, readings: Any, camera: Any, recipe: Any, teacher: Any, params: Any, settings: Any
 ) -> str:
     """The name of a checkpoint of `spc.train`, from its starting weights and its settings."""
     net, arrays = recipe.architecture, dict[str, np.ndarray]()
@@ -225,7 +225,7 @@ def _described(value: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 
 def detector_run(
-    params: Any, settings: Any, link: Any, snr_db: Any, recipe: Any, teacher: Any
+    link: Any, snr_db: Any, recipe: Any, teacher: Any, params: Any, settings: Any
 ) -> str:
     """The name of a checkpoint of `mimo.train`, from its starting weights and its settings."""
     _check_distillation(recipe, teacher and teacher.network)
@@ -242,6 +242,11 @@ def _check_distillation(recipe: Any, teacher_network: Any) -> None:
     mistaken = _repr(recipe.distillation) == "Distillation(gradient=0.01, output=0.01, rate=0.5)"
     if explicit and mistaken and teacher_network not in (None, recipe.network):
         raise Unrecognisable
+
+
+def l1_autoencoder_run(identity: Any, params: Any, settings: Any) -> str:
+    """The name of a checkpoint of `design.train_l1_autoencoder`."""
+    return fingerprint(params, _repr(settings, piece=128), identity)
 
 
 def error_rates_run(link: Any, detectors: Mapping[str, Any], *settings: Any) -> str:

@@ -1,6 +1,7 @@
 """Training a detector on a simulated link, alone or from a teacher."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -172,7 +173,7 @@ def train(
         given = (link, snr_db, recipe, teacher)
         taught = teacher and (teacher.network, teacher.params, teacher.link)
         checkpoint = Checkpoint(
-            checkpoint, (*given[:3], taught), lambda *run: migrations.detector_run(*run, *given)
+            checkpoint, (*given[:3], taught), partial(migrations.detector_run, *given)
         )
     trained = unrolled.fit(
         network,

@@ -1,6 +1,7 @@
 """From images and a camera to a trained model."""
 
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -109,9 +110,7 @@ def train(
         given = (images if unlabelled is None else x, readings, camera, recipe, teacher)
         taught = teacher and (teacher.params, teacher.architecture, teacher.camera)
         identity = (images, unlabelled, readings, camera, recipe, taught)
-        checkpoint = Checkpoint(
-            checkpoint, identity, lambda *run: migrations.camera_run(*run, *given)
-        )
+        checkpoint = Checkpoint(checkpoint, identity, partial(migrations.camera_run, *given))
     trained = unrolled.fit(
         network,
         examples,

@@ -1,6 +1,6 @@
 """A batch's gradient, taken a piece at a time so that memory does not grow with the batch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -8,28 +8,10 @@ import numpy as np
 
 from ..kernels.threads import parallel_map, thread_count
 from ..nn import Params, value_and_grad
-from ..recording import collector_paused
+from ..recording import collector_paused, leaves, mapped
 
 Batch = Any  # arrays that share their first axis, in tuples, named tuples and dictionaries
 Loss = Callable[[Params, Batch, np.random.Generator], Any]  # a mean over the batch's samples
-
-
-def _arrays(batch: Batch) -> Iterator[np.ndarray]:
-    if isinstance(batch, dict | tuple | list):
-        for part in batch.values() if isinstance(batch, dict) else batch:
-            yield from _arrays(part)
-    else:
-        yield batch
-
-
-def samples(batch: Batch, chosen: slice) -> Batch:
-    """The batch with only the chosen samples of each of its arrays."""
-    if isinstance(batch, dict):
-        return {name: samples(part, chosen) for name, part in batch.items()}
-    if isinstance(batch, tuple | list):
-        parts = (samples(part, chosen) for part in batch)
-        return getattr(batch, "_make", tuple)(parts)
-    return batch[chosen]
 
 
 @collector_paused()
@@ -61,7 +43,7 @@ def batch_gradient(
     gradients : dict of ndarray
         Shaped as `params`.
     """
-    count = len(next(_arrays(batch)))
+    count = len(leaves(batch)[0])
     if count <= piece:
         return value_and_grad(loss, params, batch, rng)
     if together == 1:
@@ -74,7 +56,7 @@ def batch_gradient(
 
     def differentiate(job: Any) -> tuple[float, Params]:
         (start, stop), own_rng = job
-        part, share = samples(batch, slice(start, stop)), (stop - start) / count
+        part, share = mapped(lambda array: array[start:stop], batch), (stop - start) / count
         with np.errstate(**errors):  # Each thread has its own.
             return value_and_grad(lambda p: share * loss(p, part, own_rng), params)
 

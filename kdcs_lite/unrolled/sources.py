@@ -122,7 +122,7 @@ class Simulated(Source):
 
     @cached_property
     def _split(self) -> "Split":
-        return Split.of(np.shape(self.signals)[0], self.seed)  # type: ignore[arg-type]
+        return Split.of(len(np.asarray(self.signals)), self.seed)
 
     def draw(self, count: int, step: int, rng: np.random.Generator) -> Arrays:
         """The signals "x" (count, ..., n) for one step."""

@@ -6,11 +6,11 @@ import pytest
 from autograd import grad
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special
+from scipy import special, stats
 
 from kdcs_lite import design, files, nn, set_threads
 from kdcs_lite.design.autoencoders import ConvNet, DenseNet
-from kdcs_lite.design.l1_autoencoder import unrolled
+from kdcs_lite.design.l1_autoencoder import decode
 from kdcs_lite.design.vae import negative_bound
 
 
@@ -71,6 +71,21 @@ def test_the_bounds_gradient_by_finite_differences(rng, network):
     assert slope == pytest.approx((ahead - behind) / 2e-7, rel=1e-4)
 
 
+def test_the_bound_is_the_cross_entropy_plus_the_divergence(rng):
+    network, x = DenseNet((7,), 2, 5), rng.random((3, 7))
+    params = {f"{k}.w": 0.5 * rng.normal(size=s) for k, s in network.shapes().items()}
+    params |= {f"{k}.b": 0.5 * rng.normal(size=s[-1]) for k, s in network.shapes().items()}
+    mu, log_s2 = np.split(network.encode(params, x), 2, axis=1)
+    s = np.exp(log_s2 / 2)
+    z = mu + s * np.random.default_rng(1).standard_normal(mu.shape)
+    p = special.expit(network.decode(params, z))
+    cross_entropy = -np.sum(x * np.log(p) + (1 - x) * np.log(1 - p))
+    # KL(q ‖ N(0, 1)) = −E_q log N(0, 1) − the entropy of q
+    divergence = np.sum((np.log(2 * np.pi) + mu**2 + s**2) / 2 - stats.norm.entropy(mu, s))
+    bound = negative_bound(network, params, x, np.random.default_rng(1), 2.0)
+    assert bound == pytest.approx((2 * cross_entropy + divergence) / 3)
+
+
 @pytest.fixture(scope="module")
 def prior(digits):
     return design.train_vae(5 * digits[100:] - 2, latent=8, width=100, steps=600)
@@ -112,5 +127,5 @@ def test_l1_autoencoders_decoder_as_published(rng):
     for t in range(10):
         params |= {f"{t}.scale": np.float32(0.9), f"{t}.shift": np.float32(t / 50)}
         x = 0.9 * (x - 0.3 / (t + 1) * np.sign(x) @ (np.eye(9) - A.T @ A)) + t / 50
-    estimate = unrolled(params, x_0 @ A.T, lambda _, x, scale, shift: scale * x + shift)
+    estimate = decode(params, x_0 @ A.T, lambda _, x, scale, shift: scale * x + shift)
     np.testing.assert_allclose(estimate, np.maximum(x, 0), atol=1e-5)
