@@ -10,6 +10,11 @@ from kdcs_lite.timing import best_seconds
 
 Row = tuple[object, ...]
 Table = Iterator[Row]
+Turn = Callable[[], dict[str, float]]  # one measurement: seconds for each call, by job
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+BENCH_SECONDS = 0.7  # for each timing of a published network
+SETTLING_SECONDS = 0.2  # until an engine's idle threads stop spinning
 
 
 def duration(seconds: float) -> str:
@@ -30,6 +35,24 @@ def in_turns(jobs: Sequence[Callable], rounds: int = 3, budget: float = 0.1) -> 
             time.sleep(0.05)  # The other side's threads stop spinning.
             times[i] = min(times[i], best_seconds(job, budget))
     return times
+
+
+def mean_seconds(job: Callable, budget: float = 0.4) -> float:
+    """The mean of the calls that fill `budget` seconds, after one to warm up."""
+    job()
+    began, calls = time.perf_counter(), 0
+    while (spent := time.perf_counter() - began) < budget or not calls:
+        job()
+        calls += 1
+    return spent / calls
+
+
+def fastest(candidates: Sequence[Callable]) -> Callable:
+    """The quickest of several ways to do one job."""
+    for candidate in 3 * list(candidates):  # Some compile themselves in their first calls.
+        candidate()
+    times = in_turns(candidates, rounds=2)
+    return candidates[times.index(min(times))]
 
 
 def run_kdcs(command: str) -> tuple[str, float, int]:
