@@ -11,12 +11,31 @@ from .files.atomic import PathLike
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:
+    """Write a figure, whole or not at all.
+
+    Parameters
+    ----------
+    figure : Figure
+    path : path
+        Its suffix chooses the format.
+    """
     with atomic_write(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=120)
 
 
 def comparison(rows: Mapping[str, np.ndarray], title: str = "") -> Figure:
-    """One labelled row of images in [0, 1] for each stack. Spectra are shown as their mean."""
+    """One labelled row of images in [0, 1] for each stack. Spectra are shown as their mean.
+
+    Parameters
+    ----------
+    rows : mapping of str to ndarray, (count, height, width[, channels])
+        Each stack by its label.
+    title : str
+
+    Returns
+    -------
+    Figure
+    """
     count = max(len(images) for images in rows.values())
     figure = Figure((2.2 + count, 0.4 + len(rows)), layout="constrained")
     figure.suptitle(title, parse_math=False)
@@ -30,7 +49,17 @@ def comparison(rows: Mapping[str, np.ndarray], title: str = "") -> Figure:
 
 
 def variance_maps(rows: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
-    """A labelled grid of variances: pictures as their mean over channels, vectors as a curve."""
+    """A labelled grid of variances: pictures as their mean over channels, vectors as a curve.
+
+    Parameters
+    ----------
+    rows : mapping of str to mapping of str to ndarray, (n,) or (height, width[, channels])
+        By the row's label, and then by the panel's title.
+
+    Returns
+    -------
+    Figure
+    """
     count = max(map(len, rows.values()))
     figure = Figure((1 + 2.7 * count, 0.2 + 2.2 * len(rows)), layout="constrained")
     grid = figure.subplots(len(rows), count, squeeze=False)

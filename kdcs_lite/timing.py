@@ -7,7 +7,20 @@ from typing import Any
 
 
 def best_seconds(job: Callable[[], Any], budget: float = 3.0) -> float:
-    """The shortest of the calls, two or more, that fill `budget` seconds after one to warm up."""
+    """The shortest of the calls, two or more, that fill `budget` seconds after one to warm up.
+
+    Parameters
+    ----------
+    job : callable
+        It takes no arguments.
+    budget : float
+        In seconds.
+
+    Returns
+    -------
+    float
+        Seconds of wall-clock time.
+    """
     job()
     spent, calls, best = 0.0, 0, float("inf")
     while calls < 2 or spent < budget:
@@ -19,7 +32,13 @@ def best_seconds(job: Callable[[], Any], budget: float = 3.0) -> float:
 
 
 def peak_megabytes() -> int | None:
-    """The most memory that this process has held, where the system tells."""
+    """The most memory that this process has held, where the system tells.
+
+    Returns
+    -------
+    int or None
+        Resident memory in units of 2²⁰ bytes. None on Windows.
+    """
     if sys.platform == "win32":
         return None
     import resource

@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import importlib
 import inspect
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
@@ -15,7 +16,7 @@ from kdcs_lite.cli.main import build_parser
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 # The public API. A name with a dot is a method.
 API = {
-    "": "set_threads thread_count InputError",
+    "": "set_threads thread_count InputError MisfitError",
     "spc": """Camera Camera.hadamard Camera.of Camera.simulated Camera.read Camera.gain_from_white
         Camera.save Camera.load frames write_patterns Layout prepare_readings Readings reconstruct
         calibrate calibration_report train Recipe Architecture Model Model.reconstruct Model.save
@@ -25,7 +26,7 @@ API = {
     "design": """fit Design Design.matrix Design.recover Design.save Design.load make_decoder Task
         draw_matrix uniform proportional iterative best_allocation L1 SpikeSlab SpikeSlab.fit
         Gaussian Gaussian.fit LatentSearch train_vae train_l1_autoencoder""",
-    "experiments": "Job run Study camera_study detector_study design_study",
+    "experiments": "Job run save_arrays load_arrays Study camera_study detector_study design_study",
     "export": "to_c Export rounded camera_loss detector_loss",
     "operators": """Operator Operator.forward Operator.adjoint fwht Hadamard hadamard_rows Dense
         as_operator Blur Product with_fixed_error Noise adjoint_error""",
@@ -41,7 +42,7 @@ API = {
 API_HEAD = """# API reference
 
 These names are public, with `spc.PRESETS`, `mimo.PRESETS`, `design.METHODS` and
-`training.SOFT_TARGETS`. Any other may change. `help()` on a name gives its options and shapes, and
+`training.SOFT_TARGETS`. Any other may change. `help()` on a name explains each argument, and
 [Library](library.md) has examples. `python scripts/reference.py` writes this page.
 """
 COMMANDS_HEAD = """# Command reference
@@ -71,13 +72,35 @@ def _call(thing: object) -> str:
     return f"({', '.join(needed)})"
 
 
+def _sections(docstring: str) -> tuple[str, dict[str, list[str]]]:
+    """A numpydoc docstring's opening text, and each section's entries without their prose."""
+    opening, *parts = re.split(r"^(\w[\w ]*)\n-{3,}\n", docstring, flags=re.MULTILINE)
+    entries = [re.findall(r"^\S.*", part, re.MULTILINE) for part in parts[1::2]]
+    return opening.strip(), dict(zip(parts[::2], entries, strict=True))
+
+
+def _shapes(entries: list[str]) -> list[str]:
+    """`x` (m, n) for each entry `x : array_like, (m, n)`. Entries with no shape are left out."""
+    found = (re.fullmatch(r"(.+?) : [^{(]*?,? ?(?<!of )(\(.*\)).*", entry) for entry in entries)
+    return [f"`{match[1]}` {match[2]}" for match in found if match]
+
+
 def _summary(name: str, thing: object) -> str:
+    """The first paragraph; below it, the shapes of the arrays that it takes, and what it gives."""
     text = inspect.getdoc(thing) or ""
     if not text or (dataclasses.is_dataclass(thing) and text.startswith(f"{name}(")):
         raise ValueError(f"{name} has no docstring")
-    first, *rest = text.split("\n\n")
+    opening, sections = _sections(text)
+    first, *rest = opening.split("\n\n")
     # A paragraph that does not end its sentence leads into a formula.
-    return _cell(first if first.endswith(".") or not rest else f"{first} `{rest[0].strip()}`")
+    summary = first if first.endswith(".") or not rest else f"{first} `{rest[0].strip()}`"
+    takes = _shapes(sections.get("Parameters", []) + sections.get("Attributes", []))
+    gives = [
+        re.sub(r"^(.+?) : (.*)", r"`\1`: \2", entry).replace("ndarray", "array")
+        for entry in sections.get("Returns", []) + sections.get("Yields", [])
+    ]
+    shapes = " ".join(["; ".join(takes), f"→ {'; '.join(gives)}" * bool(gives)]).strip()
+    return _cell(summary + f"<br>{shapes}" * bool(shapes))
 
 
 def api() -> str:

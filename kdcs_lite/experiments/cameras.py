@@ -22,7 +22,16 @@ SAMPLES = 6  # test images that are kept for the figures
 
 @dataclass(frozen=True)
 class Rig:
-    """A simulated camera with cake-cutting patterns. `seed` fixes its error, unless it drifts."""
+    """A simulated camera with cake-cutting patterns. `seed` fixes its error, unless it drifts.
+
+    Parameters
+    ----------
+    sigma : float
+    drift : bool
+    seed : int
+    size, count : int
+        The side of its images, and its number of patterns.
+    """
 
     sigma: float
     drift: bool
@@ -31,6 +40,7 @@ class Rig:
     count: int = 256
 
     def camera(self) -> spc.Camera:
+        """The camera itself, with its error."""
         ideal = spc.Camera.hadamard(self.size, "cake-cutting", self.count)
         return ideal.simulated(self.sigma, drift=self.drift, seed=self.seed)
 
@@ -67,6 +77,7 @@ def train_camera(
 
 
 def score_camera(out: Path, data: Path, rig: Rig, model: Path) -> None:
+    """A job: the mean PSNR and SSIM of `model` on the test images, with SAMPLES of them."""
     truth = as_images(load_arrays(data)["test"], rig.size)
     estimates = spc.Model.load(model).reconstruct(rig.camera().read(truth))
     score = spc.score(truth, estimates)
@@ -93,8 +104,35 @@ def camera_study(
 ) -> Study:
     """PSNR and SSIM on the test images. `gain` is in dB over the first student, seed by seed.
 
-    Settings, shared or a student's own: `preset`, `steps`, `images`, `unlabelled`, `teacher` as in
-    `grids.cells`, and changes to the preset as in `training.varied`.
+    Parameters
+    ----------
+    train, test : array_like, (count, height, width[, 3])
+        Images, which are resized to `size`.
+    sigmas : sequence of float
+        The camera's errors σ.
+    students : mapping of str to mapping, optional
+        Each student's own settings by its name. By default, one student with no teacher.
+    repetitions : int
+        Seeds, on which the students are paired.
+    drift : bool
+        Draw the error anew for each image, not once for each seed.
+    size, count : int
+        The side of the camera's images, and its number of cake-cutting patterns.
+    **shared
+        Settings of every student: `preset`, `steps`, `images`, `unlabelled`, `teacher` as in
+        `grids.cells`, and changes to the preset as in `training.varied`.
+
+    Returns
+    -------
+    Study
+
+    Examples
+    --------
+    >>> images = np.random.default_rng(0).random((20, 8, 8))
+    >>> students = {"alone": {}, "taught": {"teacher": {"share": 0.5}}}
+    >>> study = camera_study(images, images, [0.3, 0.9], students, size=8, count=16, steps=100)
+    >>> len(study.jobs)  # a test for each σ and student, which needs their training
+    4
     """
     data = Job(save_arrays, train=np.asarray(train))
     unseen = Job(save_arrays, test=np.asarray(test))

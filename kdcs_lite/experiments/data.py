@@ -20,7 +20,17 @@ class MissingData(InputError):
 
 @dataclass(frozen=True)
 class Sources:
-    """mnist: a folder of its IDX files. faces: a folder of pictures, or an array of them."""
+    """Where a study's data lie.
+
+    Parameters
+    ----------
+    mnist : str, optional
+        A folder of its IDX files.
+    faces : str, optional
+        A folder of pictures, or an array of them.
+    beside : Path
+        Where a study's own file names start from.
+    """
 
     mnist: str | None = None
     faces: str | None = None
@@ -40,6 +50,19 @@ class Sources:
 
         Without a folder, MNIST is the sample in the package, unless `download`. Files are split in
         order, 70%, 10% and 20%, so that pictures sorted by person leave nobody on both sides.
+
+        Parameters
+        ----------
+        name : str
+        train, validation, test : int, optional
+        size : int, optional
+            The side to which pictures are resized.
+        colour, download : bool
+
+        Returns
+        -------
+        list of three ndarray, (count, ...)
+            For training, for validation and for the test.
         """
         checks.flag(colour, "colour")
         checks.flag(download, "download")

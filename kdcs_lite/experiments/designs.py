@@ -27,6 +27,7 @@ UNROLLED = "unrolled"  # ℓ1-AE's own network, as a decoder
 
 
 def train_decoder(out: Path, data: Path, prior: str, **training: Any) -> None:
+    """A job: fit `prior` to the training signals, and save it inside a design."""
     signals = load_arrays(data)["train"]
     options: dict[str, Any] = (
         training | {"checkpoint": checkpoint_for(out)} if prior in GENERATIVE else {}
@@ -40,6 +41,7 @@ def _decoder(path: Path, search: Mapping[str, Any]) -> Any:
 
 
 def allocate(out: Path, data: Path, decoder: Path, search: dict[str, Any], **options: Any) -> None:
+    """A job: the design that `design.fit` makes for the prior saved in `decoder`."""
     arrays, prior = load_arrays(data), _decoder(decoder, search)
     design.fit(arrays["train"], prior=prior, validation=arrays["validation"], **options).save(out)
 
@@ -47,6 +49,7 @@ def allocate(out: Path, data: Path, decoder: Path, search: dict[str, Any], **opt
 def learn_matrix(
     out: Path, data: Path, measurements: int, noise_var: float, **options: Any
 ) -> None:
+    """A job: ℓ1-AE's matrix (ℓ, n) and network, saved as a design."""
     arrays = load_arrays(data)
     train, held = arrays["train"], arrays["validation"]
     learned = design.train_l1_autoencoder(
@@ -65,6 +68,7 @@ def measure(
     matrices: int,
     seed: int,
 ) -> None:
+    """A job: the mean error of each group of test signals (matrices,), and the share exact."""
     made, x = design.Design.load(allocation), as_rows(load_arrays(data)["test"])
     own, task = made.task.decoder, replace(made.task, decoder=_decoder(decoder, search))
     given = own.matrix if isinstance(own, design.L1Autoencoder) else made.variances
@@ -93,11 +97,42 @@ def design_study(
 ) -> Study:
     """Every method at every (ℓ, noise variance), designed for the first prior and decoded by each.
 
-    test, validation: by default, each is a fifth of the signals, held out.
-    matrices: the test signals form this many groups, each with its own A. Groups are independent,
-        so the intervals cover both matrices and signals. All methods meet the same draws.
-    repetitions: of each design and its test, with new seeds. Each group's errors are averaged.
-    training, search: options of `train_vae` and of `LatentSearch`. l1_steps: ℓ1-AE's budget.
+    Parameters
+    ----------
+    signals : array_like, (count, ...)
+    settings : sequence of (int, float)
+        Pairs of ℓ and noise variance.
+    priors : sequence of str
+        Names in `design.PRIORS`.
+    methods : sequence of str
+        Names in `design.METHODS`, or "l1-ae". `gain` is against the first.
+    test, validation : array_like, (count, ...), optional
+        By default, each is a fifth of the signals, held out.
+    matrices : int
+        The test signals form this many groups, each with its own A. Groups are independent, so the
+        intervals cover both matrices and signals. All methods meet the same draws.
+    power, floor, trials
+        As in `design.fit`.
+    training, search : mapping, optional
+        Options of `train_vae` and of `LatentSearch`.
+    l1_steps : int, optional
+        ℓ1-AE's budget.
+    repetitions : int
+        Of each design and its test, with new seeds. Each group's errors are averaged.
+    seed : int
+
+    Returns
+    -------
+    Study
+
+    Examples
+    --------
+    >>> from kdcs_lite import datasets, experiments
+    >>> x = datasets.power_law_sparse(200, 30, 3)
+    >>> study = design_study(x, [(8, 0.1)], ["gaussian"], ["uniform", "proportional"])
+    >>> table = study.report(experiments.run(study.jobs, "jobs"), Path("designs"))
+    >>> [line.split()[3] for line in table.splitlines()]
+    ['method', 'uniform', 'proportional']
     """
     train = as_signals(signals)
     train, test = split(train, MOST_HELD, seed + 1) if test is None else (train, test)

@@ -22,6 +22,7 @@ CLASSICAL = "classical EP"
 def train_detector(
     out: Path, link: mimo.Link, recipe: mimo.Recipe, seed: int, teacher: Path | None = None
 ) -> None:
+    """A job: train on `link` over TRAINING_SNR, and save the model."""
     guide = mimo.Model.load(teacher) if teacher else None
     options: dict[str, Any] = {"seed": seed, "checkpoint": checkpoint_for(out)}
     mimo.train(link, TRAINING_SNR, preset=recipe, teacher=guide, **options).save(out)
@@ -50,8 +51,33 @@ def detector_study(
     """Bit error rates for real BPSK under drift, at DetNet's SNR, beside classical EP's.
 
     `gain` is the fall in errors from the first student's, as a share of them, seed by seed.
-    Settings, shared or a student's own: `preset`, `teacher` as in `grids.cells`, and changes to
-    the preset as in `training.varied`.
+
+    Parameters
+    ----------
+    sigmas : sequence of float
+        The channel's errors σ.
+    students : mapping of str to mapping, optional
+        Each student's own settings by its name. By default, one student with no teacher.
+    repetitions : int
+        Seeds, on which the students are paired.
+    tx, rx : int
+        Antennas.
+    snrs : sequence of float
+        Of the test, in dB.
+    vectors : int
+        Of the test, at each SNR.
+    **shared
+        Settings of every student: `preset`, `teacher` as in `grids.cells`, and changes to the
+        preset as in `training.varied`.
+
+    Returns
+    -------
+    Study
+
+    Examples
+    --------
+    >>> len(detector_study([0.3], repetitions=3, tx=4, rx=8).jobs)  # three seeds, and EP
+    4
     """
     checks.whole(vectors, 1, "vectors")
     snrs = checks.finite_real(snrs, "the SNRs").ravel().tolist()

@@ -18,7 +18,17 @@ START = 3e10  # loading, and what a job does besides
 
 
 def estimate_seconds(jobs: Iterable[Job]) -> float:
-    """With all of this machine's threads. Expect an error of up to a factor of two."""
+    """How long jobs will take with all of this machine's threads, to within a factor of two.
+
+    Parameters
+    ----------
+    jobs : iterable of Job
+        The jobs that they need are not added.
+
+    Returns
+    -------
+    float
+    """
     x, w = np.ones((2000, 256), np.float32), frozen(np.ones((256, 256), np.float32))
     rate = x.size * 256 / best_seconds(lambda: dense(x, w, x[0]), 0.3)
     return sum(START + COSTS.get(job.function.__name__, lambda _: 0)(job) for job in jobs) / rate

@@ -27,6 +27,7 @@ class Cell:
 
     @property
     def labels(self) -> dict[str, Any]:
+        """The columns that name this cell in a table."""
         return {"sigma": self.sigma, "student": self.student, "teacher_sigma": self.teacher_sigma}
 
 
@@ -43,6 +44,20 @@ def cells(
     list of which those below σ are used, or `share`, for σ_t = share · σ. With `seed`, all
     repetitions learn from one teacher. It may have a teacher of its own. A costly student, but not
     the first, may have fewer `repetitions`.
+
+    Parameters
+    ----------
+    build : Builder
+        Makes one training job.
+    sigmas : sequence of float
+    students : mapping of str to mapping, or None
+    repetitions : int
+    shared : mapping
+
+    Yields
+    ------
+    Cell
+        One for each σ, student and teacher's σ.
     """
     checks.whole(repetitions, 1, "repetitions", 1000)
     tables = [{**shared, **own}.get("teacher") for own in (students or {"": {}}).values()]
@@ -92,5 +107,6 @@ def _teacher_sigmas(sigma: float, table: Mapping[str, Any] | None) -> list[float
 
 
 def label(row: Mapping[str, Any]) -> str:
+    """A row's student, and its teacher's σ if it has one, for a legend."""
     taught = row["teacher_sigma"] is not None
     return f"{row['student']}, teacher at {row['teacher_sigma']:g}" if taught else row["student"]

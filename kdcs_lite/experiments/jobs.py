@@ -122,10 +122,27 @@ def execute_elsewhere(
 
 
 def save_arrays(out: Path, **arrays: Any) -> None:
-    """Write a job's result. As a job itself, it stores data once for the jobs that need it."""
+    """Write a job's result. As a job itself, it stores data once for the jobs that need it.
+
+    Parameters
+    ----------
+    out : Path
+    **arrays : array_like
+        Finite real numbers, of any shapes.
+    """
     save_archive(out, "result", {}, arrays)
 
 
 def load_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Read what `save_arrays` wrote.
+
+    Parameters
+    ----------
+    path : Path
+
+    Returns
+    -------
+    dict of str to ndarray
+    """
     with open_archive(path, "result") as archive:
         return archive.arrays

@@ -21,7 +21,17 @@ MOST_BYTES = 1 << 20
 
 
 def read_plan(path: PathLike) -> dict[str, dict[str, Any]]:
-    """Each study's settings by its name. A table's `like` names an earlier one to start from."""
+    """Each study's settings by its name. A table's `like` names an earlier one to start from.
+
+    Parameters
+    ----------
+    path : path
+        A TOML file of at most 1 MB.
+
+    Returns
+    -------
+    dict of str to dict
+    """
     with reading(path, "a TOML file"):
         if Path(path).stat().st_size > MOST_BYTES:
             raise InputError("it is past the limit of 1 MB for a study file")
@@ -38,7 +48,20 @@ def read_plan(path: PathLike) -> dict[str, dict[str, Any]]:
 
 
 def make_study(name: str, settings: Mapping[str, Any], sources: Sources) -> Study:
-    """`kind` picks the function that takes the other settings. `data` goes to `Sources.load`."""
+    """`kind` picks the function that takes the other settings. `data` goes to `Sources.load`.
+
+    Parameters
+    ----------
+    name : str
+        The table's name, for messages.
+    settings : mapping
+        One table of `read_plan`.
+    sources : Sources
+
+    Returns
+    -------
+    Study
+    """
     options = dict(settings)
     kind = str(options.pop("kind", None)).lower()
     try:

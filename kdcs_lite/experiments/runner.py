@@ -18,10 +18,12 @@ Results = Callable[[Job], Path]
 
 
 def result_path(folder: PathLike, job: Job) -> Path:
+    """The file in `folder` that holds the job's result, once it has run."""
     return Path(folder, f"{job.key}.npz")
 
 
 def unfinished(jobs: Iterable[Job], folder: PathLike) -> list[Job]:
+    """Those of the jobs and their needs that have no result in `folder`, each after its needs."""
     jobs = list(jobs)
     adopt_version_1(jobs, Path(folder))
     return [job for job in with_needs(jobs).values() if not result_path(folder, job).exists()]

@@ -19,7 +19,15 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Study:
-    """Jobs, and `report(results, stem)`, which writes files named `stem`... and gives a table."""
+    """Jobs for `run`, and the way to report their results.
+
+    Attributes
+    ----------
+    jobs : sequence of Job
+    report : callable
+        `report(results, stem)` takes what `run` returned, writes stem.csv, stem.json and stem.png,
+        and returns the table as text.
+    """
 
     jobs: Sequence[Job]
     report: Callable[[Results, Path], str]
@@ -32,7 +40,23 @@ class Study:
 
 
 def interval(values: ArrayLike) -> tuple[float, float | None]:
-    """The mean of independent values, and the half-width of Student's interval; None for one."""
+    """The mean of independent values, and the half-width of Student's interval; None for one.
+
+    Parameters
+    ----------
+    values : array_like, (count,)
+
+    Returns
+    -------
+    mean : float
+    margin : float or None
+        For 95% confidence.
+
+    Examples
+    --------
+    >>> [round(value, 2) for value in interval([1, 2, 3])]
+    [2.0, 2.48]
+    """
     values = np.asarray(values, float)
     if len(values) < 2:
         return float(values[0]), None
@@ -61,6 +85,7 @@ def text_table(rows: Sequence[Row]) -> str:
 
 
 def grouped(rows: Sequence[Row], *names: str) -> dict[tuple, list[Row]]:
+    """The rows by their values in the columns `names`, in order of first appearance."""
     groups: dict[tuple, list[Row]] = {}
     for row in rows:
         groups.setdefault(tuple(row[name] for name in names), []).append(row)
@@ -75,7 +100,19 @@ def draw_curves(
     named: Callable[[Row], str],
     colours: dict[str, str],
 ) -> None:
-    """One curve of column y against column x for each name. Panels that share `colours` agree."""
+    """One curve of column y against column x for each name. Panels that share `colours` agree.
+
+    Parameters
+    ----------
+    axes : matplotlib Axes
+    rows : sequence of dict
+    x, y : str
+        Columns. The column `{y}_margin`, if there is one, gives error bars.
+    named : callable
+        From a row to its curve's name.
+    colours : dict of str to str
+        Each name's colour. New names are added to it.
+    """
     curves = grouped([row | {"label": named(row)} for row in rows], "label")
     drawn = []
     for (name,), points in curves.items():

@@ -21,6 +21,29 @@ class Operator(ABC):
 
     `forward` and `adjoint` keep the precision of their input and are differentiable by autograd.
     `scipy.sparse.linalg` accepts an operator wherever it accepts a matrix.
+
+    A subclass sets `shape`, and writes `_forward` and `_adjoint`.
+
+    Attributes
+    ----------
+    shape : tuple of int, (m, n)
+    dtype : dtype
+        float64, or complex128 if A has complex entries.
+
+    Examples
+    --------
+    >>> class Difference(Operator):
+    ...     shape = (2, 3)
+    ...
+    ...     def _forward(self, x):
+    ...         return x[:, 1:] - x[:, :-1]
+    ...
+    ...     def _adjoint(self, y):
+    ...         return -np.diff(y, prepend=0, append=0)
+    >>> Difference().forward([1, 4, 9])
+    array([3., 5.])
+    >>> adjoint_error(Difference(), np.random.default_rng(0)) < 1e-12
+    True
     """
 
     shape: tuple[int, int]
@@ -35,18 +58,38 @@ class Operator(ABC):
         """Rows Aᴴ y (batch, n) for floating-point y (batch, m)."""
 
     def forward(self, x: Any) -> Any:
-        """A x: (..., n) → (..., m)."""
+        """A x, for each vector of a batch.
+
+        Parameters
+        ----------
+        x : array_like, (..., n)
+
+        Returns
+        -------
+        ndarray, (..., m)
+        """
         return _apply(x, self, False)
 
     def adjoint(self, y: Any) -> Any:
-        """Aᴴ y: (..., m) → (..., n)."""
+        """Aᴴ y, for each vector of a batch.
+
+        Parameters
+        ----------
+        y : array_like, (..., m)
+
+        Returns
+        -------
+        ndarray, (..., n)
+        """
         return _apply(y, self, True)
 
     # SciPy's names, which put vectors in columns.
     def matvec(self, x: np.ndarray) -> np.ndarray:
+        """A x (m[, count]) for x (n[, count]). It is also `A @ x`."""
         return self.forward(np.transpose(x)).T
 
     def rmatvec(self, y: np.ndarray) -> np.ndarray:
+        """Aᴴ y (n[, count]) for y (m[, count])."""
         return self.adjoint(np.transpose(y)).T
 
     matmat = __matmul__ = matvec
@@ -64,7 +107,12 @@ class Operator(ABC):
     __array_ufunc__ = None  # makes NumPy's scalars defer to __rmul__
 
     def matrix(self) -> np.ndarray:
-        """The dense (m, n) matrix, in double precision."""
+        """The dense matrix, in double precision.
+
+        Returns
+        -------
+        ndarray, (m, n)
+        """
         m, n = self.shape
         checks.fits_memory(16 * m * n, f"a dense {m} x {n} matrix", "keep it matrix-free")
         return np.concatenate(list(self.row_blocks()))
@@ -85,7 +133,12 @@ class Operator(ABC):
         return self.adjoint(np.eye(count, self.shape[0], start)).conj()
 
     def row_blocks(self) -> Iterator[np.ndarray]:
-        """The dense matrix in double precision, a few rows at a time."""
+        """The dense matrix in double precision, a few rows at a time.
+
+        Yields
+        ------
+        ndarray, (rows, n)
+        """
         step = max(1, BLOCK_ENTRIES // max(self.shape))
         return (self._row_block(start, start + step) for start in range(0, self.shape[0], step))
 
@@ -128,7 +181,13 @@ defvjp(_apply, _apply_vjp)
 
 @register("adjoint", lambda A: {"operator": A.operator})
 class Adjoint(Operator):
-    """Aᴴ."""
+    """Aᴴ, as `A.H` gives it.
+
+    Parameters
+    ----------
+    operator : Operator, (m, n)
+        The result has shape (n, m).
+    """
 
     def __init__(self, operator: Operator) -> None:
         self.operator, self.dtype = operator, operator.dtype
@@ -143,7 +202,13 @@ class Adjoint(Operator):
 
 @register("scaled", lambda A: {"operator": A.operator, "factor": A.factor})
 class Scaled(Operator):
-    """c A for a real or complex number c."""
+    """c A, as `c * A` gives it.
+
+    Parameters
+    ----------
+    operator : Operator, (m, n)
+    factor : float or complex
+    """
 
     def __init__(self, operator: Operator, factor: complex) -> None:
         self.operator, self.shape = operator, operator.shape
@@ -158,7 +223,16 @@ class Scaled(Operator):
 
 
 def are_equal(A: Operator, B: Operator) -> bool:
-    """Whether they agree on a random vector, to single precision."""
+    """Whether two operators agree on a random vector, to single precision.
+
+    Parameters
+    ----------
+    A, B : Operator
+
+    Returns
+    -------
+    bool
+    """
     if A.shape != B.shape:
         return False
     probe = np.random.default_rng(0).normal(size=A.shape[1])
@@ -167,7 +241,18 @@ def are_equal(A: Operator, B: Operator) -> bool:
 
 
 def adjoint_error(operator: Operator, rng: np.random.Generator) -> float:
-    """|⟨A x, y⟩ − ⟨x, Aᴴ y⟩| / (‖A x‖ ‖y‖) for random complex x and y: near 1e-16 if right."""
+    """|⟨A x, y⟩ − ⟨x, Aᴴ y⟩| / (‖A x‖ ‖y‖) for random complex x and y: near 1e-16 if right.
+
+    Parameters
+    ----------
+    operator : Operator
+    rng : Generator
+        Draws x and y.
+
+    Returns
+    -------
+    float
+    """
     y, x = (rng.normal(size=size) + 1j * rng.normal(size=size) for size in operator.shape)
     Ax = operator.forward(x)
     gap = abs(np.vdot(Ax, y) - np.vdot(x, operator.adjoint(y)))

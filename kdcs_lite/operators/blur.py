@@ -14,13 +14,40 @@ BOUNDARIES = ("edge", "symmetric", "wrap", "constant")
 
 
 def pad(images: np.ndarray, radius: int, boundary: str) -> np.ndarray:
-    """A stack (count, height, width) with `radius` more pixels on every side."""
+    """A stack of images with more pixels on every side.
+
+    Parameters
+    ----------
+    images : ndarray, (count, height, width)
+    radius : int
+        r, the pixels to add.
+    boundary : str
+        One of BOUNDARIES.
+
+    Returns
+    -------
+    ndarray, (count, height + 2r, width + 2r)
+    """
     return np.pad(images, ((0, 0), (radius, radius), (radius, radius)), boundary)  # type: ignore[call-overload]
 
 
 @register("blur", lambda A: {"size": A.size, "kernel": A.kernel, "boundary": A.boundary})
 class Blur(Operator):
-    """(B x)[p] = Σ_d k[d] x[p + d − r] on flattened images, for a kernel k of side 2r + 1."""
+    """(B x)[p] = Σ_d k[d] x[p + d − r] on flattened images, for a kernel k of side 2r + 1.
+
+    Parameters
+    ----------
+    size : tuple of int, (height, width)
+    kernel : array_like, (2r + 1, 2r + 1)
+    boundary : {"edge", "symmetric", "wrap", "constant"}
+        What lies beyond the image, as in `numpy.pad`: "constant" is darkness.
+
+    Examples
+    --------
+    >>> shift = Blur((1, 4), [[0, 0, 0], [0, 0, 1], [0, 0, 0]])
+    >>> shift.forward([1, 2, 3, 4]).round(6)
+    array([2., 3., 4., 4.])
+    """
 
     def __init__(self, size: tuple[int, int], kernel: ArrayLike, boundary: str = "edge") -> None:
         from scipy import fft
@@ -63,6 +90,7 @@ class Blur(Operator):
 
 
 def border_lines(side: int, radius: int) -> np.ndarray:
+    """The numbers (2 radius,) of the first and the last `radius` of `side` lines."""
     return np.r_[:radius, side - radius : side]
 
 
@@ -70,7 +98,14 @@ def border_lines(side: int, radius: int) -> np.ndarray:
 class Borders(Operator):
     """X ↦ (I + L) X (I + R)ᵀ, where L and R mix only the r first and r last rows and columns.
 
-    `mixing` (2, 2r, 2r) holds their entries. It corrects a blur near the edge of the field.
+    It corrects a blur near the edge of the field.
+
+    Parameters
+    ----------
+    size : tuple of int, (height, width)
+        Of the image X, which the operator takes flattened.
+    mixing : array_like, (2, 2r, 2r)
+        The entries of L and of R.
     """
 
     def __init__(self, size: tuple[int, int], mixing: ArrayLike) -> None:

@@ -14,7 +14,18 @@ from .base import Operator
 
 @register("product", lambda A: {"factors": A.factors}, lambda factors: Product(*factors))
 class Product(Operator):
-    """A₁ A₂ ⋯ A_k: the last factor acts first."""
+    """A₁ A₂ ⋯ A_k: the last factor acts first.
+
+    Parameters
+    ----------
+    *factors : Operator
+        Each has as many columns as the next has rows.
+
+    Examples
+    --------
+    >>> Product(Selection(3, [0, 2]), Diagonal([1, 2, 3])).forward([1, 1, 1])
+    array([1., 3.])
+    """
 
     def __init__(self, *factors: Operator) -> None:
         shapes = [A.shape for A in factors]
@@ -36,7 +47,12 @@ class Product(Operator):
 
 @register("diagonal", lambda A: {"d": A.d})
 class Diagonal(Operator):
-    """diag(d) for real d."""
+    """diag(d) for real d.
+
+    Parameters
+    ----------
+    d : array_like, (n,)
+    """
 
     def __init__(self, d: ArrayLike) -> None:
         self.d = checks.finite_real(d, "the diagonal").flatten()
@@ -51,7 +67,14 @@ class Diagonal(Operator):
 
 @register("selection", lambda A: {"n": A.shape[1], "kept": A.kept})
 class Selection(Operator):
-    """The rows `kept`, all different, of the n x n identity."""
+    """The rows `kept`, all different, of the n x n identity.
+
+    Parameters
+    ----------
+    n : int
+    kept : array_like, (m,) or (n,)
+        Row numbers, or a boolean mask.
+    """
 
     def __init__(self, n: int, kept: ArrayLike) -> None:
         self.kept = np.arange(n)[np.asarray(kept)]
@@ -70,7 +93,14 @@ class Selection(Operator):
 
 @register("shrink-mean", lambda A: {"m": A.shape[0], "c": A.c})
 class ShrinkMean(Operator):
-    """I − (1 − c) 1 1ᵀ / m, which scales the mean of m values by c."""
+    """I − (1 − c) 1 1ᵀ / m, which scales the mean of m values by c.
+
+    Parameters
+    ----------
+    m : int
+    c : float
+        0 removes the mean, and 1 leaves it.
+    """
 
     def __init__(self, m: int, c: float) -> None:
         self.c, self.shape = float(c), (m, m)

@@ -22,10 +22,27 @@ def fwht(
 ) -> np.ndarray:
     """H x along the last axis, whose length n is a power of two. Differentiable.
 
-    order: "natural" (Sylvester) or "sequency" (row k has k sign changes).
-    scale: "none", "ortho" (divide by √n) or "mean" (divide by n: the inverse of "none").
-    out: a C-ordered array of the result's shape and type to write into. It may be x.
-    Floats and complex numbers keep their precision; integers become float64.
+    Parameters
+    ----------
+    x : array_like, (..., n)
+        Floats and complex numbers keep their precision; integers become float64.
+    order : {"natural", "sequency"}
+        Sylvester's, or that in which row k has k sign changes.
+    scale : {"none", "ortho", "mean"}
+        "ortho" divides by √n. "mean" divides by n, which inverts "none".
+    out : ndarray, optional
+        A C-ordered array of the result's shape and type to write into. It may be x.
+
+    Returns
+    -------
+    ndarray, (..., n)
+
+    Examples
+    --------
+    >>> fwht([1, 2, 3, 4])
+    array([10., -2., -4.,  0.])
+    >>> fwht(_, scale="mean")
+    array([1., 2., 3., 4.])
     """
     checks.one_of(order, ("natural", "sequency"), "order")
     checks.one_of(scale, ("none", "ortho", "mean"), "scale")
@@ -56,7 +73,21 @@ defvjp(fwht, _fwht_vjp)
 
 @register("hadamard", lambda A: {"n": A.shape[1], "rows": A.rows})
 class Hadamard(Operator):
-    """The given natural-order rows of the n x n Sylvester matrix of ±1, never formed."""
+    """The given natural-order rows of the n x n Sylvester matrix of ±1, never formed.
+
+    Parameters
+    ----------
+    n : int
+        A power of two.
+    rows : array_like, (m,)
+        Row numbers from 0, as `hadamard_rows` gives them. They may repeat.
+
+    Examples
+    --------
+    >>> Hadamard(4, [0, 3]).matrix()
+    array([[ 1.,  1.,  1.,  1.],
+           [ 1., -1., -1.,  1.]])
+    """
 
     def __init__(self, n: int, rows: ArrayLike) -> None:
         check_power_of_two(n, "the number of pixels")
@@ -73,6 +104,7 @@ class Hadamard(Operator):
 
     @property
     def rows(self) -> np.ndarray:
+        """The row numbers (m,)."""
         return self._rows.copy()  # The kernels trust the checked original.
 
     def _forward(self, x: np.ndarray) -> np.ndarray:
@@ -83,4 +115,5 @@ class Hadamard(Operator):
 
     @cached_property
     def norm(self) -> float:
+        """‖A‖₂ = √(n k), where the most repeated row occurs k times."""
         return math.sqrt(self.shape[1] * np.bincount(self._rows).max())

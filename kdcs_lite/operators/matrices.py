@@ -21,7 +21,18 @@ _one_at_a_time = threading.RLock()  # A user's own code may not be safe in threa
 
 @register("dense", lambda A: {"matrix": A.entries})
 class Dense(Operator):
-    """A real or complex (m, n) matrix. It keeps its own copy."""
+    """A real or complex matrix. It keeps its own copy.
+
+    Parameters
+    ----------
+    matrix : array_like, (m, n)
+
+    Examples
+    --------
+    >>> A = Dense([[1, 2, 3], [0, 1, 0]])
+    >>> A.forward([1, 1, 1]), A.adjoint([1, 1])
+    (array([6., 1.]), array([1., 3., 3.]))
+    """
 
     def __init__(self, matrix: ArrayLike) -> None:
         self.entries = np.array(checks.finite(matrix, "the matrix"))
@@ -57,7 +68,13 @@ class Dense(Operator):
 
 
 class External(Operator):
-    """A SciPy LinearOperator, or anything else that `aslinearoperator` accepts."""
+    """A SciPy LinearOperator, or anything else that `aslinearoperator` accepts.
+
+    Parameters
+    ----------
+    operator : LinearOperator or sparse matrix, (m, n)
+        It needs an adjoint, `rmatvec`.
+    """
 
     def __init__(self, operator: Any) -> None:
         from scipy.sparse.linalg import aslinearoperator
@@ -87,14 +104,40 @@ class External(Operator):
 
 
 def as_operator(A: Any) -> Operator:
-    """An Operator from an Operator, an array, a sparse matrix or a SciPy LinearOperator."""
+    """An Operator from an Operator, an array, a sparse matrix or a SciPy LinearOperator.
+
+    Parameters
+    ----------
+    A : Operator, array_like, sparse matrix or LinearOperator, (m, n)
+
+    Returns
+    -------
+    Operator, (m, n)
+
+    Examples
+    --------
+    >>> from scipy import sparse
+    >>> as_operator(sparse.eye(2, 3)).forward([5, 6, 7])
+    array([5., 6.])
+    """
     if isinstance(A, Operator):
         return A
     return External(A) if hasattr(A, "matvec") or hasattr(A, "tocsr") else Dense(A)
 
 
 def keep_rows(A: Operator, kept: np.ndarray) -> Operator:
-    """A[kept], for a boolean mask or distinct row numbers."""
+    """A[kept], as the same kind of operator where that is possible.
+
+    Parameters
+    ----------
+    A : Operator, (m, n)
+    kept : ndarray, (k,) or (m,)
+        Distinct row numbers, or a boolean mask that is true k times.
+
+    Returns
+    -------
+    Operator, (k, n)
+    """
     if isinstance(A, Hadamard):
         return Hadamard(A.shape[1], A.rows[kept])
     if isinstance(A, Dense):
@@ -103,5 +146,15 @@ def keep_rows(A: Operator, kept: np.ndarray) -> Operator:
 
 
 def gaussian_matrix(m: int, n: int, rng: np.random.Generator) -> Dense:
-    """Independent N(0, 1/m) entries, so that columns have unit norm on average."""
+    """Independent N(0, 1/m) entries, so that columns have unit norm on average.
+
+    Parameters
+    ----------
+    m, n : int
+    rng : Generator
+
+    Returns
+    -------
+    Dense, (m, n)
+    """
     return Dense(rng.normal(size=(m, n)) / np.sqrt(m))

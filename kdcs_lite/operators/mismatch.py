@@ -15,7 +15,20 @@ from .matrices import Dense
 def gaussian_noise(
     shape: tuple[int, ...], rng: np.random.Generator, dtype: DTypeLike = np.float64
 ) -> np.ndarray:
-    """Unit-variance noise. If complex, each part has variance 1/2 and they are independent."""
+    """Unit-variance noise. If complex, each part has variance 1/2 and they are independent.
+
+    Parameters
+    ----------
+    shape : tuple of int
+    rng : Generator
+    dtype : dtype
+        Real or complex, of single or double precision.
+
+    Returns
+    -------
+    ndarray
+        Of that shape and dtype.
+    """
     kind: Any = np.dtype(dtype)
     if kind.kind == "f":
         return rng.standard_normal(shape, kind)
@@ -24,7 +37,20 @@ def gaussian_noise(
 
 
 def with_fixed_error(A_k: Operator, sigma: float, rng: np.random.Generator) -> Operator:
-    """A_k + A_u for one draw of A_u with independent N(0, σ²) entries: a miscalibrated sensor."""
+    """A_k + A_u for one draw of A_u with independent N(0, σ²) entries: a miscalibrated sensor.
+
+    Parameters
+    ----------
+    A_k : Operator, (m, n)
+        The known operator.
+    sigma : float
+    rng : Generator
+
+    Returns
+    -------
+    Operator, (m, n)
+        Dense and in single precision, or A_k itself if σ = 0.
+    """
     checks.at_least(sigma, 0, "sigma")
     if sigma == 0:
         return A_k
@@ -40,11 +66,24 @@ def with_fixed_error(A_k: Operator, sigma: float, rng: np.random.Generator) -> O
 class Noise:
     """Errors that are drawn anew for every signal.
 
-    gaussian: the standard deviation of additive noise w.
-    drift: σ of a new A_u for each signal. A_u x is N(0, σ²‖x‖² I), so no matrix is drawn.
-    photon: the size of one photon, in readings. Counts of them are Poisson.
-    signed: a reading is the difference of two exposures that together take in all the light Σ x,
-        as for ±1 patterns. Otherwise it is one exposure, as for 0/1 masks.
+    Parameters
+    ----------
+    gaussian : float
+        The standard deviation of additive noise w.
+    drift : float
+        σ of a new A_u for each signal. A_u x is N(0, σ²‖x‖² I), so no matrix is drawn.
+    photon : float
+        The size of one photon, in readings. Counts of them are Poisson.
+    signed : bool
+        A reading is the difference of two exposures that together take in all the light Σ x, as
+        for ±1 patterns. Otherwise it is one exposure, as for 0/1 masks.
+
+    Examples
+    --------
+    >>> x = np.tile([3.0, 4.0], (10_000, 1))  # ‖x‖ = 5
+    >>> y = Noise(drift=0.1).read(Dense([[1, 1]]), x, np.random.default_rng(0))
+    >>> print(f"{y.mean():.1f} ± {y.std():.1f}")
+    7.0 ± 0.5
     """
 
     gaussian: float = 0.0
@@ -59,11 +98,33 @@ class Noise:
             object.__setattr__(self, name, float(getattr(self, name)))
 
     def light(self, x: np.ndarray, Ax: np.ndarray) -> np.ndarray:
-        """The light behind each reading."""
+        """The light behind each reading.
+
+        Parameters
+        ----------
+        x : ndarray, (..., n)
+        Ax : ndarray, (..., m)
+            The readings without noise.
+
+        Returns
+        -------
+        ndarray, (..., m)
+        """
         return np.maximum(abs(Ax), x.sum(axis=-1, keepdims=True)) if self.signed else abs(Ax)
 
     def read(self, A: Operator, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Noisy readings (..., m) of the signals x (..., n)."""
+        """Noisy readings of signals.
+
+        Parameters
+        ----------
+        A : Operator, (m, n)
+        x : array_like, (..., n)
+        rng : Generator
+
+        Returns
+        -------
+        ndarray, (..., m)
+        """
         x = checks.floating(x)
         y = A.forward(x)
         if self.photon:

@@ -9,12 +9,23 @@ ORDERS = ("natural", "sequency", "zigzag", "cake-cutting")
 
 
 def check_power_of_two(n: int, name: str) -> None:
+    """Raise an InputError that calls n by `name`, unless it is a power of two."""
     if n < 1 or n & (n - 1):
         raise InputError(f"{name} must be a power of two for a Hadamard transform, not {n}")
 
 
 def sequency_rows(n: int) -> np.ndarray:
-    """Entry k is the row of H_n with k sign changes: the bit reversal of k's Gray code."""
+    """Entry k is the row of H_n with k sign changes: the bit reversal of k's Gray code.
+
+    Parameters
+    ----------
+    n : int
+        A power of two.
+
+    Returns
+    -------
+    ndarray of int, (n,)
+    """
     rows = np.zeros(1, np.intp)
     while len(rows) < n:
         rows = np.concatenate([2 * rows, 2 * rows[::-1] + 1])
@@ -29,6 +40,23 @@ def hadamard_rows(order: str, size: tuple[int, int], count: int | None = None) -
       sequency      by sign changes along the flattened pattern
       zigzag        JPEG's path over (i, j): (0,0), (0,1), (1,0), (2,0), (1,1), ...
       cake-cutting  by the number of blocks (i + 1)(j + 1), ties by natural index
+
+    Parameters
+    ----------
+    order : {"natural", "sequency", "zigzag", "cake-cutting"}
+    size : tuple of int, (height, width)
+        Powers of two.
+    count : int, optional
+        By default, all height · width rows.
+
+    Returns
+    -------
+    ndarray of int, (count,)
+
+    Examples
+    --------
+    >>> hadamard_rows("zigzag", (4, 4), 6).tolist()
+    [0, 2, 8, 12, 10, 3]
     """
     checks.one_of(order, ORDERS, "order")
     height, width = size
