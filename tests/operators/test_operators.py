@@ -6,13 +6,13 @@ import pytest
 import scipy.sparse
 from autograd import grad
 from autograd.test_util import check_grads
-from kdcs_lite.operators.storage import describe, rebuild
 from scipy import ndimage
 from scipy.linalg import hadamard
 from scipy.sparse import linalg
 
 from kdcs_lite import InputError
 from kdcs_lite import operators as op
+from kdcs_lite.files import codec
 
 _rng = np.random.default_rng(3)
 REAL, COMPLEX = _rng.normal(size=(37, 64)), _rng.normal(size=(5, 9, 2)) @ [1, 1j]
@@ -83,9 +83,9 @@ def test_scipy_solves_with_it(rng, A, matrix):
 
 @every_operator
 def test_storage(A, matrix):
-    arrays = {}
-    description = json.loads(json.dumps(describe(A, arrays)))
-    np.testing.assert_allclose(rebuild(description, arrays).matrix(), matrix, atol=1e-12)
+    tree, arrays = codec.encode(A)
+    stored = codec.decode(json.loads(json.dumps(tree)), arrays)
+    np.testing.assert_allclose(stored.matrix(), matrix, atol=1e-12)
 
 
 def test_the_adjoint_test_catches_a_bare_transpose(rng):
