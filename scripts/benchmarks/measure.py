@@ -27,13 +27,15 @@ def versus(ours: float, theirs: float) -> Row:
     return duration(ours), duration(theirs), f"{theirs / ours:.3g}x"
 
 
-def in_turns(jobs: Sequence[Callable], rounds: int = 3, budget: float = 0.1) -> list[float]:
+def in_turns(
+    jobs: Sequence[Callable], rounds: int = 3, budget: float = 0.1, timer: Callable = best_seconds
+) -> list[float]:
     """Each job's best time. They take turns, as a shared machine's clock wanders."""
     times = [float("inf")] * len(jobs)
     for _ in range(rounds):
         for i, job in enumerate(jobs):
             time.sleep(0.05)  # The other side's threads stop spinning.
-            times[i] = min(times[i], best_seconds(job, budget))
+            times[i] = min(times[i], timer(job, budget))
     return times
 
 
@@ -51,7 +53,7 @@ def fastest(candidates: Sequence[Callable]) -> Callable:
     """The quickest of several ways to do one job."""
     for candidate in 3 * list(candidates):  # Some compile themselves in their first calls.
         candidate()
-    times = in_turns(candidates, rounds=2)
+    times = in_turns(candidates, rounds=2, timer=mean_seconds)
     return candidates[times.index(min(times))]
 
 
