@@ -48,13 +48,23 @@ def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
     return type(tree)(*branches) if hasattr(tree, "_fields") else type(tree)(branches)
 
 
-def leaves(tree: Any) -> list[Any]:
-    """The leaves of such a nest, in the order that `mapped` visits them."""
-    if not isinstance(tree, tuple | list | dict):
+def leaves(tree: Any, keys: list[Any] | None = None) -> list[Any]:
+    """The leaves of such a nest, in the order that `mapped` visits them.
+
+    `keys` is extended by the keys of its dictionaries.
+    """
+    if isinstance(tree, dict):
+        if keys is not None:
+            keys += tree
+        tree = tree.values()
+    elif not isinstance(tree, (tuple, list)):
         return [tree]
     found: list[Any] = []
-    for branch in tree.values() if isinstance(tree, dict) else tree:
-        found += [branch] if type(branch) is np.ndarray else leaves(branch)
+    for branch in tree:
+        if type(branch) is np.ndarray:
+            found.append(branch)
+        else:
+            found += leaves(branch, keys)
     return found
 
 

@@ -25,7 +25,6 @@ class Detector(unrolled.Network, name="unrolled detector"):
     modulation: str | None = None
 
     dtype: ClassVar[type]  # of the weights and the stages
-    together = 4
 
     @cached_property
     def constellation(self) -> Constellation:

@@ -44,17 +44,15 @@ class Replay:
         self._packed: dict[Any, Any] = {}
         self._spaces: deque[np.ndarray] = deque()
 
-    def __reduce__(self) -> Any:
-        return Replay, (self.function,)  # Programs hold addresses in this process.
-
-    def rows(self, shared: Any, batch: Any, piece: int) -> Any:
-        """The results for every sample, from a function that treats each one by itself.
+    def rows(self, shared: Any, batch: Any, piece: int | None) -> Any:
+        """The function's results for every sample.
 
         Parameters
         ----------
         shared, batch : nests of arrays
-        piece : int
-            The most samples that go through the function together.
+        piece : int or None
+            The most samples that go through the function together, if it treats each by itself.
+            None keeps the batch whole.
 
         Returns
         -------
@@ -63,7 +61,8 @@ class Replay:
         count = len(leaves(batch)[0])
         # Two pieces at least, in few different sizes. The last one overlaps the one before.
         half = (count + 1) // 2
-        size = min(piece, buffers.round_up(half, 1 << max(half.bit_length() - 2, 0)))
+        rounded = buffers.round_up(half, 1 << max(half.bit_length() - 2, 0))
+        piece, size = (count or 1, count) if piece is None else (piece, min(piece, rounded))
         result = self._replayed(shared, batch, size, None)
         if result is not None:
             return result
@@ -102,14 +101,15 @@ class Replay:
 
     def _replayed(self, shared: Any, batch: Any, piece: int, totals: list[Any] | None) -> Any:
         """None if the function must run as it is. `totals` is None for rows, and else a start."""
-        given, samples = leaves(shared), leaves(batch)
+        names: list[Any] = []
+        given, samples = leaves(shared, names), leaves(batch, names)
         inputs, count = given + samples, len(samples[0])
         if self.refusal or not count:
             return None
         for k, array in enumerate(inputs):
             if not isinstance(array, np.ndarray | np.generic | float | int):
                 return None  # such as autograd's boxes, or the arrays of another recording
-            if type(array) is not np.ndarray or not array.flags.carray or not array.dtype.isnative:
+            if type(array) is not np.ndarray or not _is_native(array):
                 inputs[k] = np.array(array, np.asarray(array).dtype.newbyteorder("="), order="C")
         if any(len(array) != count for array in samples):
             raise ValueError("the arrays of a batch must have equally many samples")
@@ -120,7 +120,7 @@ class Replay:
             piece,
             each,
             totals is None,
-            *(tuple(tree) for tree in (shared, batch) if isinstance(tree, dict)),
+            *names,
             *[(a.shape, a.dtype) for a in inputs[: len(given)]],
             *[(a.shape[1:], a.dtype) for a in inputs[len(given) :]],
         )
@@ -172,6 +172,11 @@ class Replay:
         if not done:
             errors, program.errors[:] = program.errors[:], []
             raise errors[0] if errors else MemoryError("a kernel could not get its work space")
+
+
+def _is_native(array: np.ndarray) -> bool:
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned and array.dtype.isnative
 
 
 def _part(batch: Any, start: int, count: int) -> Any:

@@ -38,7 +38,7 @@ from .sensing import Sensing
 STARTS = {"gradient": {"alpha": 0.5, "rho": 1.0}, "exact": {"alpha": 1.0, "beta": 0.5}}
 LOSSES = ("mse", "log-mse")
 LEAST_ERROR = 1e-6  # keeps the logarithm of a blank image's error finite
-TAPE_BYTES = 300 << 20  # of activations kept for one backward pass
+TAPE_BYTES = 20 << 20  # of activations that a thread keeps for its backward pass
 
 
 @register("architecture")
@@ -164,7 +164,7 @@ class ADMM(Network, name="admm"):
         return -mean_psnr(x, estimate.clip(0, 1))
 
     def piece(self, observed: Arrays) -> int:
-        """The largest power of two of images, from 2 to 32, whose activations fit TAPE_BYTES."""
+        """As many images, up to 16, as keep their activations within TAPE_BYTES."""
         net = self.architecture
         each = 4 * self.size[0] * self.size[1] * net.stages * (net.layers - 1) * net.width
-        return 1 << min(max(TAPE_BYTES // each, 2), 32).bit_length() - 1
+        return min(max(TAPE_BYTES // each, 1), 16)

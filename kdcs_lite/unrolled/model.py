@@ -1,7 +1,9 @@
 """A network with its trained weights, and its file."""
 
 import math
+import operator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,9 @@ from ..files import open_archive, save_values
 from ..files.atomic import PathLike
 from ..files.codec import fields_of, register
 from ..nn import Params
+from ..programs import Replay
 from ..training import Stage
-from .network import Network, sample_count
+from .network import Network
 from .sources import Arrays
 
 
@@ -76,12 +79,29 @@ class Model:
         -------
         ndarray, (count, ...)
         """
-        params, count = self.params if params is None else params, sample_count(observed)
-        size = self.network.piece(observed)
-        if count <= size:
-            return self.network.estimate(params, **observed)
-        pieces = ({k: a[i : i + size] for k, a in observed.items()} for i in range(0, count, size))
-        return np.concatenate([self.network.estimate(params, **piece) for piece in pieces])
+        piece = self.network.piece(observed) if self.network.separable else None
+        if params is None:
+            return self._own_replay().rows((), observed, piece)
+        return self._replay.rows(params, observed, piece)
+
+    @cached_property
+    def _replay(self) -> Replay:
+        network = self.network
+        return Replay(lambda params, observed: network.estimate(params, **observed))
+
+    def _own_replay(self) -> Replay:
+        """With the weights as constants, laid out once. From then on they are read-only."""
+        params, replay = vars(self).get("_frozen", ({}, None))
+        if replay is None or not all(map(operator.is_, params.values(), self.params.values())):
+            network, params = self.network, dict(self.params)
+            for weights in params.values():
+                np.asarray(weights).flags.writeable = False
+            replay = Replay(lambda _, observed: network.estimate(params, **observed))
+            vars(self)["_frozen"] = params, replay
+        return replay
+
+    def __getstate__(self) -> dict[str, Any]:
+        return fields_of(self)  # Replays belong to one process.
 
     def estimate(self, *arrays: ArrayLike, **named: ArrayLike) -> np.ndarray:
         """The estimate for each sample, as in `model.estimate(y)`.

@@ -21,16 +21,14 @@ class Network(ABC):
     Its fields hold all that is not learned, such as the operator and the number of stages. Files
     know it by its class's name, or by the one in `class Mine(Network, name="mine")`.
 
-    `__call__`, `loss` and `estimate` are traced, so they must be pure, and use only
-    `autograd.numpy`, operators and `nn` on the weights and the samples.
+    `__call__`, `loss` and `estimate` are recorded once and replayed, so they must be pure: they
+    draw no random numbers, and depend on nothing but their arguments and the fields.
 
     Attributes
     ----------
     separable : bool
         Whether each sample goes through by itself. Set it false under batch normalisation, and no
         batch is split.
-    together : int
-        How many pieces of a batch may be differentiated at once, as in `training.Settings`.
 
     Examples
     --------
@@ -55,7 +53,6 @@ class Network(ABC):
     """
 
     separable: ClassVar[bool] = True
-    together: ClassVar[int] = 1
 
     def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -165,11 +162,4 @@ class Network(ABC):
         -------
         int
         """
-        if not self.separable:
-            return sample_count(observed)
         return max(PIECE_ENTRIES // sum(math.prod(a.shape[1:]) for a in observed.values()), 1)
-
-
-def sample_count(arrays: Arrays) -> int:
-    """The length of the first axis, which the arrays share."""
-    return len(next(iter(arrays.values())))

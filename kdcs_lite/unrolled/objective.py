@@ -1,14 +1,17 @@
 """What training minimises, with or without a teacher, and the batches that it sees."""
 
 import copy
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
-from ..nn import Params
-from ..training import Settings, batch_gradient, distillation_loss
+from ..nn import Params, value_and_grad
+from ..programs import Replay
+from ..training import Settings, distillation_loss
 from .model import Model
 from .network import Network
 from .recipe import Recipe
@@ -73,8 +76,22 @@ class Objective:
         self, params: Params, batch: Batch, rng: np.random.Generator
     ) -> tuple[float, Params]:
         """`loss` and its gradient for each weight. Every training step goes through here."""
-        piece, together = self.network.piece(batch.observed), self.network.together
-        return batch_gradient(lambda p, b, _: self.loss(p, b), params, batch, rng, piece, together)
+        count = piece = len(batch.x)
+        if self.network.separable:  # Equal pieces, and an even number, leave no thread waiting.
+            pieces = 2 * math.ceil(count / (2 * self.network.piece(batch.observed)))
+            piece = math.ceil(count / pieces)
+        value, gradients = self._replay.total((params, np.array(1 / count)), batch, piece)
+        return float(value), gradients
+
+    @cached_property
+    def _replay(self) -> Replay:
+        loss = replace(self).loss  # A copy's, so that no cycle keeps the replay's memory.
+
+        def share_of_gradient(shared: tuple[Params, np.ndarray], part: Batch) -> Any:
+            params, weight = shared
+            return value_and_grad(lambda p: weight * len(part.x) * loss(p, part), params)
+
+        return Replay(share_of_gradient)
 
     def settings(self, steps: int | None, minutes: float | None = None, seed: int = 0) -> Settings:
         """The trainer's settings under the recipe, for this budget or else the recipe's own."""
