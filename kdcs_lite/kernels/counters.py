@@ -12,7 +12,8 @@ from .compiler import inlined, intrinsic, subroutine
 from .vector import Pointer
 
 SPINS = 2000  # reads of a word in one pause: under a microsecond
-PATIENCE = 4000  # pauses in which a thread only offers its core, before it begins to sleep
+EAGER = 100  # pauses in which a thread keeps its core,
+PATIENCE = 4000  # and up to which it only offers it to others, before it begins to sleep
 NAP = 200  # microseconds
 
 # The system's functions are linked by name: an address could not be kept in the cache.
@@ -71,10 +72,10 @@ def pause(word: Pointer, value: int, pauses: int) -> bool:
     for _ in range(SPINS):
         if read(word) == value:
             return True
-    if pauses < PATIENCE:
-        _yield()
-    else:
+    if pauses >= PATIENCE:
         _sleep(_NAP)
+    elif pauses >= EAGER:
+        _yield()
     return False
 
 

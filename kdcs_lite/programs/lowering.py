@@ -5,6 +5,7 @@ view. Any other array is a constant.
 """
 
 import math
+import mmap
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -40,18 +41,12 @@ def address_of(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
 
 
-def owner(array: Any) -> Any:
-    """What holds the memory that a view looks at."""
-    while getattr(array, "base", None) is not None:
-        array = array.base
-    return array
-
-
 class Lowering(ABC):
     """NumPy's operations as loops. A subclass emits those, and whatever is more than a loop."""
 
     def __init__(self) -> None:
         self.buffers: dict[int, Buffer] = {}
+        self._untouched = mmap.mmap(-1, 1 << 20)  # All stand-ins lie here, and so take no memory.
 
     @abstractmethod
     def assign(self, out: np.ndarray, value: Any, reduction: str | None = None) -> None:
@@ -62,13 +57,18 @@ class Lowering(ABC):
         """Emit any other call, whose arguments are in memory, and return its result."""
 
     def empty(self, shape: Sequence[int], dtype: Any) -> np.ndarray:
-        array = np.empty(shape, dtype)
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if size > len(self._untouched):
+            self._untouched = mmap.mmap(-1, 2 * size)
+        array: np.ndarray = np.ndarray(shape, dtype, self._untouched)
         self.buffers[id(array)] = Buffer(array)
         return array
 
     def buffer_of(self, array: Any) -> Buffer | None:
-        """None for a constant."""
-        return self.buffers.get(id(owner(array)))
+        """The buffer that a view looks at, or None for a constant."""
+        while array is not None and id(array) not in self.buffers:
+            array = getattr(array, "base", None)
+        return self.buffers.get(id(array))
 
     def copy(self, value: Any, shape: Sequence[int] | None = None, dtype: Any = None) -> np.ndarray:
         out = self.empty(value.shape if shape is None else shape, dtype or value.dtype)

@@ -14,6 +14,7 @@ from ..recording import Unrecordable, collector_paused, leaves, mapped, record
 from .assembler import Assembler, Program
 
 MOST_PROGRAMS = 32  # that one function keeps
+MOST_KEPT = 64 << 20  # bytes of working memory that are kept for the next call
 _recording = threading.RLock()  # Autograd's tracer serves one thread at a time.
 
 
@@ -168,7 +169,8 @@ class Replay:
             space = buffers.aligned((crews * program.memory,), np.uint8)
         threads = crews * each if program.shares else crews
         done = run_pieces(program.words, arrays, count, pieces, crews, threads, space)
-        self._spaces.append(space)
+        if len(space) <= MOST_KEPT:
+            self._spaces.append(space)
         if not done:
             errors, program.errors[:] = program.errors[:], []
             raise errors[0] if errors else MemoryError("a kernel could not get its work space")

@@ -95,8 +95,8 @@ class Distillation:
             x + soft · (x_t − x)   if Σ ‖x_t − x‖² < Σ ‖x_s − x‖² over the samples,   else x
 
         From the student's own readings y, a good teacher gives nearly E[x | y]: x without the part
-        that no network could know. The samples are judged together, since a choice for each one
-        would bring that part back.
+        that no network could know. The samples of a piece are judged together, since a choice for
+        each one would bring that part back.
 
         Parameters
         ----------

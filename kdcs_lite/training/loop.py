@@ -215,13 +215,11 @@ def minimise(
             progress = load_checkpoint(path, run, version_1)
         else:
             progress = _validated(Progress(params), None, validate)
-        good = progress  # the newest state whose own loss is known to be finite
         saved_at, began, recent = progress.seconds, None, None
         try:
             with share_bar("training", settings.spent(progress), show_progress) as show:
                 while settings.spent(progress) < 1:
                     value, moved = take_step(gradient, draw, progress, settings)
-                    good = progress
                     if began is None:  # The first step may compile kernels: it is not counted.
                         began = time.perf_counter() - progress.seconds
                     moved = replace(moved, seconds=time.perf_counter() - began)
@@ -233,10 +231,9 @@ def minimise(
                     progress = _validated(moved, recent, validate) if after > before else moved
                     show(settings.spent(progress), f"step {progress.step}, loss {recent:.4g}")
                     if path and progress.seconds - saved_at >= CHECKPOINT_SECONDS:
-                        save_checkpoint(path, run, good)
+                        save_checkpoint(path, run, progress)
                         saved_at = progress.seconds
-            good = progress
         finally:
-            if path and good.step:
-                save_checkpoint(path, run, good)
+            if path and progress.step:
+                save_checkpoint(path, run, progress)
     return Result(progress.best, progress.step, progress.seconds, progress.history)

@@ -76,10 +76,8 @@ class Objective:
         self, params: Params, batch: Batch, rng: np.random.Generator
     ) -> tuple[float, Params]:
         """`loss` and its gradient for each weight. Every training step goes through here."""
-        count = piece = len(batch.x)
-        if self.network.separable:  # Equal pieces, and an even number, leave no thread waiting.
-            pieces = 2 * math.ceil(count / (2 * self.network.piece(batch.observed)))
-            piece = math.ceil(count / pieces)
+        count, network = len(batch.x), self.network
+        piece = _even_piece(count, network.piece(batch.observed)) if network.separable else count
         value, gradients = self._replay.total((params, np.array(1 / count)), batch, piece)
         return float(value), gradients
 
@@ -105,3 +103,10 @@ class Objective:
             validations=recipe.validations,
             seed=seed,
         )
+
+
+def _even_piece(count: int, most: int) -> int:
+    """A size for pieces. An even number of equal ones leaves no thread waiting."""
+    fewest = 2 * math.ceil(count / (2 * most))
+    exact = (pieces for pieces in range(fewest, 3 * fewest // 2 + 1, 2) if count % pieces == 0)
+    return math.ceil(count / next(exact, fewest))
