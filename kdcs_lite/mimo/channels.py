@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks
-from ..errors import InputError
+from ..errors import InputError, option
 from ..kernels.threads import blas_within_setting, parallel_map
 from ..operators import gaussian_noise
+from .axes import Axes, arranged_channels
 
 MANY_ENTRIES = 1 << 22
 BLOCK = 1 << 17
@@ -43,7 +44,22 @@ def rayleigh(
     real: bool = False,
     correlation: float = 0.0,
 ) -> np.ndarray:
-    """H = R_rx^½ W R_tx^½ for independent Gaussian W, where R[i, j] = correlation^|i − j|."""
+    """H = R_rx^½ W R_tx^½ for independent Gaussian W, where R[i, j] = correlation^|i − j|.
+
+    Parameters
+    ----------
+    count, rx, tx : int
+    rng : numpy.random.Generator
+    real : bool
+        Real entries in place of complex ones. Either have unit power.
+    correlation : float
+        Between neighbouring antennas, at both ends.
+
+    Returns
+    -------
+    ndarray (count, rx, tx)
+        In single precision.
+    """
     W = _gaussian_entries((count, rx, tx), rng, real)
     if not correlation:
         return W
@@ -62,19 +78,47 @@ def finite_items(array: np.ndarray, axes: int, name: str, skip: bool) -> np.ndar
             f"{np.sum(~good)} of {good.size} {name} are not finite, the first at index {first}"
         )
         if not skip or not good.any():
-            raise InputError(f"{message}: --skip-non-finite leaves them out")
+            raise InputError(f"{message}: {option('skip_non_finite', True)} leaves them out")
         warnings.warn(f"{message}: left out", stacklevel=3)
     return good
 
 
-def measured_channels(values: ArrayLike, skip_non_finite: bool = False) -> np.ndarray:
-    """Measurements (..., rx, tx) as one set, scaled as a whole to unit power."""
-    H = checks.floating(values, "channels")
-    if H.ndim < 2 or not H.size:
-        raise InputError(f"channels must have shape (count, rx, tx), not {H.shape}")
+def measured_channels(
+    values: ArrayLike,
+    skip_non_finite: bool = False,
+    *,
+    axes: Axes | None = None,
+    rx: int | None = None,
+    tx: int | None = None,
+) -> np.ndarray:
+    """Measurements (..., rx, tx) as one set, scaled as a whole to unit power.
+
+    Parameters
+    ----------
+    values : array_like (..., rx, tx)
+        A shape whose last axes do not look like antennas, such as (4, 4, 500), is refused unless
+        `axes`, `rx` or `tx` settles it.
+    skip_non_finite : bool
+        Leave out channels that hold NaN or infinity, with a warning.
+    axes : str, optional
+        A name for each axis, such as "tx,rx,subcarrier".
+    rx, tx : int, optional
+        The numbers of antennas.
+
+    Returns
+    -------
+    ndarray (count, rx, tx)
+        In single precision.
+
+    Examples
+    --------
+    >>> measured_channels(np.ones((2, 3, 30)), axes="tx,rx,subcarrier").shape
+    (30, 3, 2)
+    """
+    H = arranged_channels(checks.floating(values, "channels"), axes, rx, tx)
     H = H[None] if H.ndim == 2 else H
     H = H[finite_items(H, 2, "channels", skip_non_finite)]
-    power = np.mean(abs(H) ** 2, dtype=np.float64)
+    power = np.mean(np.square(abs(H), dtype=np.float64))
     if not power:
         raise InputError("the channels are all zero")
     return (H / power**0.5).astype(np.complex64 if H.dtype.kind == "c" else np.float32)

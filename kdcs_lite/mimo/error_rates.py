@@ -57,17 +57,17 @@ def burst_interval(errors: float, squares: float, vectors: int, bits: int) -> tu
 
 
 def matched_filter_errors(
-    problem: Problem, digits: np.ndarray, constellation: Constellation
+    problem: Problem, indices: np.ndarray, constellation: Constellation
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each vector's expected bit and symbol errors if a genie revealed all its other entries."""
     levels, labels = constellation.levels, constellation.labels
-    x, order = levels[digits], np.argsort(levels)
+    x, order = levels[indices], np.argsort(levels)
     s2 = problem.noise + problem.error * np.vecdot(x, x)
     gain = np.sqrt(np.einsum("bmn,bmn->bn", problem.A, problem.A) / s2[:, None])
     edges = (levels[order][1:] + levels[order][:-1]) / 2
     below = ndtr((edges - x[..., None]) * gain[..., None])
     p = np.diff(below, axis=2, prepend=0, append=1)  # of deciding on each level, in rising order
-    wrong_bits = (labels[digits][:, :, None] != labels[order]).sum(axis=3)
+    wrong_bits = (labels[indices][:, :, None] != labels[order]).sum(axis=3)
     right = 1 - np.sum(p * (wrong_bits > 0), axis=2).reshape(len(x), constellation.axes, -1)
     return np.sum(p * wrong_bits, axis=(1, 2)), np.sum(1 - right.prod(axis=1), axis=1)
 
@@ -77,17 +77,17 @@ def _chunk_totals(
 ) -> np.ndarray:
     """For each detector and the bound: vectors, bit errors, their squares, symbol errors, and
     vectors in error."""
-    (H, digits), constellation = link.draw(count, rng), link.constellation
-    problem = link.receive(H, digits, snr_db, rng)
+    (H, indices), constellation = link.draw(count, rng), link.constellation
+    problem = link.receive(H, indices, snr_db, rng)
     errors = np.empty((2, len(detectors) + 1, count))
 
     def work(piece: slice) -> None:
         part = Problem(*(array[piece] for array in problem))
-        sent = constellation.bits(digits[piece])
+        sent = constellation.bits(indices[piece])
         for d, detector in enumerate(detectors):
-            wrong = constellation.bits(decided(detector, part, constellation).digits) != sent
+            wrong = constellation.bits(decided(detector, part, constellation).indices) != sent
             errors[:, d, piece] = wrong.sum(axis=(1, 2)), wrong.any(axis=2).sum(axis=1)
-        errors[:, -1, piece] = matched_filter_errors(part, digits[piece], constellation)
+        errors[:, -1, piece] = matched_filter_errors(part, indices[piece], constellation)
 
     in_pieces(count, link.n * max(link.rx, link.n), work)
     bits, symbols = errors

@@ -64,7 +64,8 @@ class Link:
             if self.correlation or (self.real and self.measured.dtype.kind == "c"):
                 raise InputError("measured channels cannot be made correlated or real")
             if not abs(np.mean(abs(self.measured) ** 2, dtype=np.float64) - 1) < 1e-3:
-                object.__setattr__(self, "measured", measured_channels(self.measured))
+                scaled = measured_channels(self.measured, rx=self.rx, tx=self.tx)
+                object.__setattr__(self, "measured", scaled)
 
     @property
     def constellation(self) -> Constellation:
@@ -91,7 +92,7 @@ class Link:
         return parts * np.vecdot(entries, entries).real / self.tx / snr
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Channels (count, rx, tx), and the level numbers (count, n) of the symbols sent."""
+        """Channels (count, rx, tx), and the level indices (count, n) of the symbols sent."""
         if self.measured is None:
             H = rayleigh(count, self.rx, self.tx, rng, self.real, self.correlation)
         else:
@@ -99,11 +100,11 @@ class Link:
         return H, rng.integers(len(self.constellation.levels), size=(count, self.n), dtype=np.int8)
 
     def receive(
-        self, H: np.ndarray, digits: np.ndarray, snr_db: ArrayLike, rng: np.random.Generator
+        self, H: np.ndarray, indices: np.ndarray, snr_db: ArrayLike, rng: np.random.Generator
     ) -> Problem:
         """What the receiver sees. Under drift H is the known channel; with pilots, the true one."""
         dtype = np.float32 if self.real else np.complex64
-        x, V = self.constellation.symbols(digits).astype(dtype), self.noise_variance(H, snr_db)
+        x, V = self.constellation.points(indices).astype(dtype), self.noise_variance(H, snr_db)
         E = np.full(len(H), float(self.sigma) ** 2)
         # The drift's share of y is N(0, σ² ‖x‖² I), so no matrix of it is drawn.
         deviation = np.sqrt(V + E * np.vecdot(x, x).real).astype(np.float32)[:, None]

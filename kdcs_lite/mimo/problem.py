@@ -72,7 +72,7 @@ class Decision:
     """A detector's answer: unnormalised log probabilities (levels, batch, n), and its best x."""
 
     log_posterior: np.ndarray
-    digits: np.ndarray
+    indices: np.ndarray
 
     @classmethod
     def of(cls, log_posterior: np.ndarray) -> "Decision":

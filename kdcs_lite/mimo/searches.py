@@ -1,0 +1,131 @@
+"""How closely any symbols can explain received vectors, whatever detector the user chose."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..operators import gaussian_noise
+from .classical import DETECTORS, ROUTINE_POINTS
+from .constellations import Constellation
+from .problem import Problem, real_form
+
+ROUNDING = 1e-5  # the share of y's power that a file's few digits may add to the noise
+FEW_POINTS = 1 << 12  # up to which trying them all is quickest
+MOST_TREE_ENTRIES = 64  # real entries up to which K-best searches too
+
+
+def residual_ratio(problem: Problem, x: np.ndarray) -> np.ndarray:
+    """ρ = ‖y − A x‖² / (m s²), with s² = noise + error ‖x‖². It is near 1 at the x that was sent.
+
+    Parameters
+    ----------
+    problem : Problem
+    x : ndarray (batch, n)
+        Symbols in real form.
+
+    Returns
+    -------
+    ndarray (batch,)
+    """
+    A, y, noise, error = problem
+    r = y - np.einsum("bmn,bn->bm", A, x.astype(A.dtype, copy=False))
+    expected = y.shape[1] * (noise + error * np.vecdot(x, x)) + ROUNDING * np.vecdot(y, y)
+    return np.vecdot(r, r) / expected
+
+
+@dataclass(frozen=True)
+class Received:
+    """Received vectors, with all that the user stated of them.
+
+    Attributes
+    ----------
+    H : ndarray (count, rx, tx)
+    y : ndarray (count, rx)
+    V, E : ndarray (count,)
+        The variances of the noise and of the channel's error.
+    constellation : Constellation
+    """
+
+    H: np.ndarray
+    y: np.ndarray
+    V: np.ndarray
+    E: np.ndarray
+    constellation: Constellation
+
+    def __getitem__(self, items: np.ndarray | slice) -> "Received":
+        H, y, V, E = (array[items] for array in (self.H, self.y, self.V, self.E))
+        return Received(H, y, V, E, self.constellation)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def is_real(self) -> bool:
+        """Whether channels, symbols and noise are all real."""
+        return self.H.dtype.kind == self.y.dtype.kind == "f" and self.constellation.axes == 1
+
+    @property
+    def freedom(self) -> int:
+        """The real numbers in one received vector."""
+        return self.y.shape[1] * (2 - self.is_real)
+
+    @property
+    def n(self) -> int:
+        """The real numbers in one vector of symbols."""
+        return self.H.shape[2] * self.constellation.axes
+
+    @property
+    def points(self) -> int:
+        """The number of different vectors of symbols."""
+        return len(self.constellation.levels) ** self.n
+
+    @property
+    def strongest(self) -> tuple[str, ...]:
+        """The detectors that together come nearest to an exhaustive search, the best first."""
+        if self.points <= FEW_POINTS:
+            return ("ml",)
+        return ("kbest", "ep") if self.n <= MOST_TREE_ENTRIES else ("ep",)
+
+    def problem(self) -> Problem:
+        """The real form, which a detector takes."""
+        return real_form(self.H, self.y, self.V, self.E, self.constellation)
+
+    def search(self, *detectors: str) -> tuple[np.ndarray, np.ndarray]:
+        """The least ρ (count,) that these detectors find, and its level indices (count, n).
+
+        By default they are the strongest for the size.
+        """
+        detectors = detectors or self.strongest
+        problem, constellation = self.problem(), self.constellation
+        with np.errstate(all="ignore"):
+            found = np.array([DETECTORS[name](problem, constellation).indices for name in detectors])
+            rho = np.array([residual_ratio(problem, constellation.levels[i]) for i in found])
+        best = np.nan_to_num(rho, nan=np.inf).argmin(axis=0), np.arange(len(self))
+        return rho[best], found[best]
+
+    def lower_bound(self) -> np.ndarray:
+        """A bound (count,) that ρ cannot be below at the symbols sent, though a search may miss them.
+
+        No symbols have ‖x‖² above c = n max(level²), so for any μ > 0
+
+            ‖y − A x‖² ≥ min_z (‖y − A z‖² + μ ‖z‖²) − μ c = μ yᵀ (A Aᵀ + μ I)⁻¹ y − μ c.
+        """
+        if self.points <= ROUTINE_POINTS:
+            return self.search("ml")[0]
+        A, y, noise, error = (array.astype(np.float64) for array in self.problem())
+        c = self.n * np.max(self.constellation.levels**2)
+        eigenvalues, U = np.linalg.eigh(A @ A.mT)
+        along_U = np.einsum("bmk,bm->bk", U, y) ** 2
+        mu = (eigenvalues[:, -1] + noise) * np.logspace(-8, 8, 33)[:, None]
+        ridge = np.sum(along_U / (np.maximum(eigenvalues, 0) + mu[..., None]), axis=2)
+        expected = y.shape[1] * (noise + error * c) + ROUNDING * np.vecdot(y, y)
+        return np.maximum(np.max(mu * (ridge - c), axis=0), 0) / expected
+
+    def simulated(self, count: int, excess: float, rng: np.random.Generator) -> "Received":
+        """`count` new vectors through these channels in turn, with `excess` times the noise."""
+        stated = self[np.arange(count) % len(self)]
+        indices = rng.integers(len(self.constellation.levels), size=(count, self.n))
+        x = self.constellation.points(indices)
+        deviation = np.sqrt(excess * (stated.V + stated.E * np.vecdot(x, x).real))[:, None]
+        noise = gaussian_noise(stated.y.shape, rng, float if self.is_real else complex)
+        return replace(stated, y=np.einsum("brt,bt->br", stated.H, x) + deviation * noise)
