@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, naming
-from .common import Args, Parser, add_command, check_output, stem_for, take
+from .common import Args, Parser, add_command, check_output, note, stem_for, take
 from .training_options import add_budget, changed_recipe, resumable
 
 if TYPE_CHECKING:
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 MODULATIONS = ("bpsk", "qpsk", "16qam", "64qam")
 DETECTORS = ("auto", "zf", "lmmse", "ep", "kbest", "ml")
+AXES_HELP = "of the channels, where their shape does not tell: such as tx,rx,subcarrier"
 
 
 def add_commands(groups: Any) -> None:
@@ -39,7 +40,9 @@ def add_commands(groups: Any) -> None:
     )
     which.add_argument("--model", metavar="FILE", help="a trained detector")
     add("--skip-non-finite", action="store_true", help="leave such vectors undetected")
-    add("--out", required=True, help="a .npz of symbols, bits, llr and detected")
+    add("--axes", metavar="NAMES", help=AXES_HELP)
+    add("--force", action="store_true", help="write detections that do not explain the readings")
+    add("--out", required=True, help="a .npz of symbols, bits, llr, detected, residual and passed")
 
     parser = add_command(commands, "train", train)
     add = parser.add_argument
@@ -47,7 +50,7 @@ def add_commands(groups: Any) -> None:
         "--preset",
         choices=("ep", "detnet", "paper"),
         default="ep",
-        help="default ep; paper is DetNet with the printed losses",
+        help="default ep; paper is DetNet with the paper's distillation losses",
     )
     add("--snr", required=True, nargs=2, type=float, metavar=("LOW", "HIGH"), help="in dB")
     add("--teacher", metavar="MODEL", help="distil from this model")
@@ -82,6 +85,7 @@ def _add_link(parser: Parser) -> None:
     add("--real", action="store_true", help="real channels and noise, for BPSK")
     add("--correlation", type=float, default=0.0, help="of neighbouring antennas")
     add("--channels", metavar="FILE", help="measured ones (..., rx, tx), in place of Rayleigh's")
+    add("--axes", metavar="NAMES", help=AXES_HELP)
     add("--skip-non-finite", action="store_true", help="leave such channels out")
     add("--sigma", type=float, default=0.0, help="channel error, as drift")
     add("--pilots", type=int, help="channel error, from an estimate with this many pilots")
@@ -94,7 +98,9 @@ def _link(args: Args) -> "Link":
     measured, rx, tx = None, args.rx, args.tx
     if args.channels:
         with naming(args.channels):
-            measured = measured_channels(take(args.channels, args), args.skip_non_finite)
+            H = take(args.channels, args)
+            measured = measured_channels(H, args.skip_non_finite, axes=args.axes, rx=rx, tx=tx)
+        note(f"{len(measured)} channel(s) of {measured.shape[1]} rx and {measured.shape[2]} tx")
         rx, tx = rx or measured.shape[1], tx or measured.shape[2]
     if rx is None or tx is None:
         raise InputError("give the antennas with --tx and --rx, or measured --channels")
@@ -106,6 +112,7 @@ def detect(args: Args) -> None:
     """Detect symbols, bits and soft bits from channels and received vectors.
 
     Variances are for one entry, real and imaginary parts together. Symbols have unit energy.
+    Readings that no symbols explain are refused, with the likely mistake.
     """
     import numpy as np
 
@@ -124,9 +131,13 @@ def detect(args: Args) -> None:
     V, E = map(number_or_file, variances)
     detector = mimo.Model.load(args.model) if args.model else args.detector
     with naming(", ".join(filter(None, (args.channels, args.received, args.model)))):
-        result = mimo.detect(H, y, args.modulation, V, E, detector, args.skip_non_finite)
+        settings = (args.modulation, V, E, detector, args.skip_non_finite)
+        result = mimo.detect(H, y, *settings, axes=args.axes, force=args.force)
+    for text in result.fit.notes:
+        note(text)
+    arrays = {name: getattr(result, name) for name in ("symbols", "bits", "llr", "detected")}
     with atomic_write(args.out) as file:
-        np.savez(file, **vars(result))
+        np.savez(file, **arrays, residual=result.fit.residual, passed=result.fit.passed)
     print(f"wrote {result.detected.sum()} detected vectors to {args.out}")
 
 

@@ -80,7 +80,8 @@ def _link(
     link = mimo.Link.described(model.link)
     link = replace(link, rx=link.rx if rx is None else rx, tx=link.tx if tx is None else tx)
     if channels is not None:
-        return replace(link, measured=mimo.measured_channels(channels), correlation=0.0)
+        measured = mimo.measured_channels(channels, rx=link.rx, tx=link.tx)
+        return replace(link, measured=measured, correlation=0.0)
     if model.link.get("measured"):
         raise InputError(
             f"the model trained on {model.link['measured']:,} measured channels, which it does not "

@@ -134,7 +134,8 @@ def arranged_link(
             f"channels (count, rx, tx) or (rx, tx) and received vectors (count, rx) are needed, "
             f"but no order of the axes makes them of {given}"
         )
-    likely = [shape for shape in readings if shape[0] >= 2 * max(shape[1:])]
+    # One vector is plausible, and so are many more vectors than antennas.
+    likely = [shape for shape in readings if shape[0] == 1 or shape[0] >= 2 * max(8, *shape[1:])]
     if len(readings) > 1 and len(likely) != 1:
         choices = (
             f"{option('axes', order)} for {count} vector(s) at {rx} rx and {tx} tx"

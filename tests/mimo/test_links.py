@@ -181,3 +181,20 @@ def test_a_large_draw_is_gaussian_and_white_on_any_thread_count(real):
     for values in (entries, entries**2 - 1):
         correlations = np.fft.irfft(abs(np.fft.rfft(values)) ** 2)
         assert abs(correlations[1:]).max() < 7e-3 * correlations[0]  # 7 standard errors
+
+
+@pytest.mark.parametrize("name", ["bpsk", "qpsk", "16qam", "64qam"])
+@pytest.mark.parametrize("dtype", [np.uint8, bool, float])
+def test_symbols_of_bits_are_the_symbols_that_carry_them(rng, name, dtype):
+    constellation = Constellation(name)
+    indices = rng.integers(len(constellation.levels), size=(7, 3 * constellation.axes))
+    bits = constellation.bits(indices).astype(dtype)
+    np.testing.assert_array_equal(constellation.symbols(bits), constellation.symbols(indices))
+
+
+@pytest.mark.parametrize(
+    "values", [[0, 1, 1, 0], [[0, 4]], [[0, -1]], [[0, 1, 2]], [[[0, 1]]], np.tile([0, 1], (8, 4))]
+)
+def test_what_is_neither_bits_nor_indices_is_refused(values):
+    with pytest.raises(InputError, match="bits"):
+        Constellation("16qam").symbols(values)
