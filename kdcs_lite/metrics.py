@@ -10,22 +10,54 @@ WINDOW = 7
 _PIXELS_AT_ONCE = 1 << 16
 
 
+def _white_at_one(values: ArrayLike, name: str) -> np.ndarray:
+    array = np.asarray(values)
+    if array.dtype.kind == "u" and array.dtype.itemsize <= 2:
+        return array / np.iinfo(array.dtype).max
+    return checks.finite_real(array, name)
+
+
 def _pair(truth: ArrayLike, estimate: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    x, y = checks.finite_real(truth, "the true images"), checks.finite_real(estimate, "estimates")
+    x, y = _white_at_one(truth, "the true images"), _white_at_one(estimate, "estimates")
     if x.shape != y.shape or x.ndim not in (3, 4) or not x.size:
         raise InputError(f"two stacks of images of one shape are needed, not {x.shape}, {y.shape}")
     return x, y
 
 
 def psnr(truth: ArrayLike, estimate: ArrayLike) -> np.ndarray:
-    """−10 log₁₀ of the mean squared error, in dB: infinite for equal images."""
+    """−10 log₁₀ of the mean squared error, in dB: infinite for equal images.
+
+    Parameters
+    ----------
+    truth, estimate : array_like (count, height, width[, channels])
+        Floats with white at 1, or uint8 or uint16 with white at their largest value.
+
+    Returns
+    -------
+    ndarray (count,)
+
+    Examples
+    --------
+    >>> psnr(np.zeros((1, 2, 2)), np.full((1, 2, 2), 0.1)).round(6)
+    array([20.])
+    """
     x, y = _pair(truth, estimate)
     with np.errstate(divide="ignore"):
         return -10 * np.log10(((x - y) ** 2).reshape(len(x), -1).mean(axis=1, dtype=np.float64))
 
 
 def mean_psnr(truth: ArrayLike, estimate: ArrayLike) -> float:
-    """The mean PSNR. No image counts for more than 100 dB, as an exact one would hide the rest."""
+    """The mean PSNR. No image counts for more than 100 dB, as an exact one would hide the rest.
+
+    Parameters
+    ----------
+    truth, estimate : array_like (count, height, width[, channels])
+        Floats with white at 1, or uint8 or uint16 with white at their largest value.
+
+    Returns
+    -------
+    float
+    """
     return float(np.minimum(psnr(truth, estimate), 100).mean())
 
 
@@ -33,6 +65,15 @@ def ssim(truth: ArrayLike, estimate: ArrayLike) -> np.ndarray:
     """Structural similarity with scikit-image's defaults: the mean over 7x7 windows of
 
     (2 μ_x μ_y + c₁)(2 σ_xy + c₂) / ((μ_x² + μ_y² + c₁)(σ_x² + σ_y² + c₂)),   c₁ = 0.01², c₂ = 0.03²
+
+    Parameters
+    ----------
+    truth, estimate : array_like (count, height, width[, channels])
+        Floats with white at 1, or uint8 or uint16 with white at their largest value.
+
+    Returns
+    -------
+    ndarray (count,)
     """
     xs, ys = _pair(truth, estimate)
     if min(xs.shape[1:3]) < WINDOW:

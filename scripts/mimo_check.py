@@ -57,7 +57,9 @@ def measured_links(path, rng):
     for name in ("train", "test", "other"):
         H = mimo.measured_channels(archive[name])
         old, new = H[: -len(archive["subcarrier"])], H[len(archive["subcarrier"]) :]
-        old = old * (np.sum(old.conj() * new, (1, 2)) / np.sum(abs(old) ** 2, (1, 2)))[:, None, None]
+        old = (
+            old * (np.sum(old.conj() * new, (1, 2)) / np.sum(abs(old) ** 2, (1, 2)))[:, None, None]
+        )
         for modulation, snr in (("qpsk", 5), ("qpsk", 30), ("16qam", 20), ("64qam", 40)):
             V = 4 * 10 ** (-snr / 10)
             y = transmit(new, modulation, V, rng)

@@ -114,7 +114,7 @@ def test_detectors_equal_python(tmp_path, rng, preset, modulation, real, bits):
     H, y = mimo.rayleigh(9, 5, 3, rng, real), mimo.rayleigh(9, 5, 1, rng, real)[..., 0]
     V, E = 0.05 + rng.random((2, 9, 1), np.float32) / 4
     records = np.hstack([H.reshape(9, -1).view(np.float32), y.copy().view(np.float32), V, E])
-    expected = mimo.detect(H, y, modulation, V, E, export.rounded(model, bits)).llr
+    expected = mimo.detect(H, y, modulation, V, E, export.rounded(model, bits), force=True).llr
     assert expected.std() > 0.02
     np.testing.assert_allclose(
         through(build(tmp_path), records), expected.ravel(), atol=1e-4, rtol=1e-4

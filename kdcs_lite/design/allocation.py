@@ -17,20 +17,41 @@ from .trials import Task, draw_matrix
 
 @dataclass(frozen=True)
 class Allocation:
-    """`history` has a record for each iteration, or for each candidate that was tried."""
+    """The variances of the matrix's columns, and how they were found.
+
+    Attributes
+    ----------
+    variances : ndarray (n,)
+    history : list of dict
+        A record for each iteration, or for each candidate that was tried.
+    """
 
     variances: np.ndarray
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
 def check_budget(power: float, floor: float) -> None:
+    """Refuse a power P that is not positive, or a floor outside [0, 1)."""
     checks.positive(power, "the power")
     if not 0 <= floor < 1:
         raise InputError(f"the floor must be from 0 to below 1, not {floor}")
 
 
 def to_budget(weights: np.ndarray, power: float, floor: float = 0.0) -> np.ndarray:
-    """Variances in proportion to `weights`, with Σ v = nP, but none below floor · P."""
+    """Variances in proportion to `weights`, with Σ v = nP, but none below floor · P.
+
+    Parameters
+    ----------
+    weights : ndarray (n,)
+    power : float
+        P, the mean variance.
+    floor : float
+        The least variance, over P.
+
+    Returns
+    -------
+    ndarray (n,)
+    """
     check_budget(power, floor)
     # With the k largest above the floor the scale is (n − floor (n − k)) / their sum. The right k
     # gives the smallest scale.
@@ -40,13 +61,42 @@ def to_budget(weights: np.ndarray, power: float, floor: float = 0.0) -> np.ndarr
 
 
 def uniform(n: int, power: float = 1.0) -> np.ndarray:
-    """v_i = P."""
+    """v_i = P.
+
+    Parameters
+    ----------
+    n : int
+    power : float
+        P, the mean variance.
+
+    Returns
+    -------
+    ndarray (n,)
+    """
     checks.whole(n, 1, "n")
     return to_budget(np.ones(n), power)
 
 
 def proportional(signals: ArrayLike, power: float = 1.0, floor: float = 0.0) -> np.ndarray:
-    """v_i = nP var_i / Σ var_j. A constant entry gets no power unless there is a floor."""
+    """v_i = nP var_i / Σ var_j. A constant entry gets no power unless there is a floor.
+
+    Parameters
+    ----------
+    signals : array_like (count, ...)
+    power : float
+        P, the mean variance.
+    floor : float
+        The least variance, over P.
+
+    Returns
+    -------
+    ndarray (n,)
+
+    Examples
+    --------
+    >>> proportional([[0.0, 0.0], [1.0, 3.0]])
+    array([0.2, 1.8])
+    """
     return to_budget(entry_variances(as_rows(signals)), power, floor)
 
 
@@ -71,6 +121,23 @@ def iterative(
         v_i ← v_i e^{λ_t} for the αn worst entries,   v_i ← v_i e^{−λ_t} for the αn best,
 
     then rescale to nP. Each record of the history has t, the batch's error and the new variances.
+
+    Parameters
+    ----------
+    signals : array_like (count, ...)
+    task : Task
+    power : float
+        P, the mean variance.
+    batch, iterations : int
+        B and T.
+    alpha, step, decay : float
+        As above.
+    seed : int
+    show_progress : bool
+
+    Returns
+    -------
+    Allocation
     """
     x = as_rows(signals)
     checks.whole(batch, 1, "the batch")

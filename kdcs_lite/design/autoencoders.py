@@ -25,7 +25,15 @@ def _chain(prefix: str, widths: Sequence[int]) -> Shapes:
 
 @dataclass(frozen=True)
 class DenseNet:
-    """n-500-500-20 and back, as Bora et al. use for MNIST."""
+    """n-500-500-20 and back, as Bora et al. use for MNIST.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        Of one signal.
+    latent, width : int
+        The sizes of z and of the hidden layers.
+    """
 
     shape: tuple[int, ...]
     latent: int = 20
@@ -36,13 +44,16 @@ class DenseNet:
         checks.whole(self.width, 1, "the width", 4096)
 
     def shapes(self) -> Shapes:
+        """The shape of each layer's weights, by its name."""
         n, hidden = math.prod(self.shape), [self.width] * 2
         return _chain("e", [n, *hidden, 2 * self.latent]) | _chain("d", [self.latent, *hidden, n])
 
     def encode(self, params: Params, x: Any) -> Any:
+        """The mean and the log variance of z, (batch, 2 latent), for x (batch, n)."""
         return dense_stack(x, *([params[f"e{l}.{kind}"] for l in range(3)] for kind in "wb"))
 
     def decode(self, params: Params, z: Any) -> Any:
+        """Logits (batch, n) for z (batch, latent)."""
         return dense_stack(z, *([params[f"d{l}.{kind}"] for l in range(3)] for kind in "wb"))
 
 
@@ -51,6 +62,13 @@ class ConvNet:
     """3x3 convolutions between pictures and a grid of at most 8x8, halving the sides at each.
 
     The grid has `width` channels, and each finer level half as many, down to 16.
+
+    Parameters
+    ----------
+    shape : (height, width[, channels])
+        Of one picture.
+    latent, width : int
+        The size of z, and the grid's channels.
     """
 
     shape: tuple[int, ...]
@@ -74,10 +92,12 @@ class ConvNet:
 
     @property
     def grid(self) -> tuple[int, int, int]:
+        """The height, width and channels of the coarsest level."""
         factor = 1 << len(self.channels) - 1
         return -(-self.shape[0] // factor), -(-self.shape[1] // factor), self.width
 
     def shapes(self) -> Shapes:
+        """The shape of each layer's weights, by its name."""
         cells = math.prod(self.grid)
         shapes: Shapes = {"e": (cells, 2 * self.latent), "d": (self.latent, cells)}
         for l, (fine, coarse) in enumerate(pairwise(self.channels)):
@@ -85,6 +105,7 @@ class ConvNet:
         return shapes
 
     def encode(self, params: Params, x: Any) -> Any:
+        """The mean and the log variance of z, (batch, 2 latent), for x (batch, n)."""
         levels, (height, width) = len(self.channels) - 1, self.shape[:2]
         spare = ((0, 0), (0, -height % 2**levels), (0, -width % 2**levels), (0, 0))
         h = anp.pad(anp.reshape(x, (len(x), height, width, -1)), spare, "constant")
@@ -93,6 +114,7 @@ class ConvNet:
         return dense(anp.reshape(h, (len(x), -1)), params["e.w"], params["e.b"])
 
     def decode(self, params: Params, z: Any) -> Any:
+        """Logits (batch, n) for z (batch, latent)."""
         h = anp.reshape(dense(z, params["d.w"], params["d.b"]), (len(z), *self.grid))
         for l in range(len(self.channels) - 1)[::-1]:
             h = _unfolded(conv3x3(relu(h), params[f"d{l}.w"], params[f"d{l}.b"]))

@@ -35,7 +35,12 @@ MOST_VALUES = 1 << 20  # that the slabs are fitted to
 class SpikeSlab:
     """The Bayesian sparse decoder.
 
-    pi, mu and s are (components, n). Component 0 is the spike at zero.
+    Parameters
+    ----------
+    pi, mu, s : ndarray (components, n)
+        The weights, means and variances of each entry's prior. Component 0 is the spike at zero.
+    iterations : int
+        The most that EP takes.
     """
 
     pi: np.ndarray
@@ -51,7 +56,18 @@ class SpikeSlab:
 
     @classmethod
     def fit(cls, signals: ArrayLike, components: int = 3) -> "SpikeSlab":
-        """Count each entry's zeros, and fit its other values by expectation maximisation."""
+        """Count each entry's zeros, and fit its other values by expectation maximisation.
+
+        Parameters
+        ----------
+        signals : array_like (count, ...)
+        components : int
+            The Gaussians beside the spike.
+
+        Returns
+        -------
+        SpikeSlab
+        """
         x = as_rows(signals)
         entry_variances(x)
         checks.whole(components, 1, "components", 32)
@@ -65,7 +81,16 @@ class SpikeSlab:
         return cls(pi, mu, s)
 
     def moments(self, u: np.ndarray, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and variance (count, n) of each entry, given that it is u ± √c."""
+        """The mean and variance of each entry, given that it is u ± √c.
+
+        Parameters
+        ----------
+        u, c : ndarray (count, n)
+
+        Returns
+        -------
+        ndarray (count, n), ndarray (count, n)
+        """
         pi, mu, s = self.pi[:, None], self.mu[:, None], self.s[:, None]
         precision, gap = 1 / (s + c), u - mu
         exponent = gap * gap * precision
@@ -79,6 +104,19 @@ class SpikeSlab:
 
     @blas_threads(1)
     def __call__(self, A: ArrayLike, y: ArrayLike, noise_var: float) -> np.ndarray:
+        """The posterior mean of each signal.
+
+        Parameters
+        ----------
+        A : array_like (ℓ, n)
+        y : array_like (count, ℓ)
+        noise_var : float
+            σ², for each reading.
+
+        Returns
+        -------
+        ndarray (count, n)
+        """
         A, y = linear_system(A, y, self.pi.shape[1], noise_var)
         checks.fits_memory(16 * len(A) ** 2, "this decoder", "use fewer measurements")
         A, step = A.astype(np.float64, copy=False), max(ENTRIES_AT_ONCE // A.shape[1], 1)

@@ -22,7 +22,19 @@ MODEL_COST = 6e7  # n rank², the multiply-adds of one evaluation of the Gaussia
 
 
 def candidates(x: np.ndarray, measurements: int, noise_over_power: float) -> dict[str, np.ndarray]:
-    """Every candidate's weights by name, for signals x (count, n) and the ratio σ²/P."""
+    """Every candidate's weights, by name.
+
+    Parameters
+    ----------
+    x : ndarray (count, n)
+    measurements : int
+    noise_over_power : float
+        σ²/P.
+
+    Returns
+    -------
+    dict of ndarray (n,)
+    """
     variances = entry_variances(x)
     found: dict[str, np.ndarray] = {}
     # An entry that never varied is taken to be like the quieter ones that did.
@@ -42,6 +54,15 @@ def l1_weights(pi: np.ndarray, signed: bool) -> np.ndarray:
     They minimise the statistical dimension Σ π (1 + w²) + (1 − π) k E(g − w)₊², for g ~ N(0, 1) and
     k = 2 if signed, else 1. So π w = (1 − π) k (φ(w) − w Q(w)). Plain basis pursuit applies these
     weights when v ∝ 1/w².
+
+    Parameters
+    ----------
+    pi : ndarray (n,)
+    signed : bool
+
+    Returns
+    -------
+    ndarray (n,)
     """
     w = np.geomspace(7, 0.25, 400)  # Below 0.25, an entry would take most of the power.
     excess = np.exp(-(w**2) / 2) / np.sqrt(2 * np.pi) - w * special.ndtr(-w)
@@ -49,7 +70,17 @@ def l1_weights(pi: np.ndarray, signed: bool) -> np.ndarray:
 
 
 def posterior_variances(h: Any, F: np.ndarray, psi: np.ndarray) -> Any:
-    """e = diag (C⁻¹ + diag h)⁻¹ for C = FᵀF + diag ψ, by Woodbury's identity."""
+    """e = diag (C⁻¹ + diag h)⁻¹ for C = FᵀF + diag ψ, by Woodbury's identity.
+
+    Parameters
+    ----------
+    h, psi : ndarray (n,)
+    F : ndarray (rank, n)
+
+    Returns
+    -------
+    ndarray (n,)
+    """
     keep = 1 / (1 + h * psi)
     M = np.eye(len(F), dtype=F.dtype) + anp.dot(F * (h * keep), F.T)
     return psi * keep + keep**2 * anp.sum(F * anp.dot(anp.linalg.inv(M), F), axis=0)
@@ -65,6 +96,19 @@ def gradient_path(
         ℓ = Σ h_i (e_i + σ²/nP),   and the error is Σ e_i.
 
     Adam moves log h along that constraint, and Newton's method on h's scale restores it.
+
+    Parameters
+    ----------
+    model : Gaussian
+    measurements : int
+        ℓ.
+    noise_over_power : float
+        σ²/P.
+    steps : int
+
+    Yields
+    ------
+    ndarray (n,)
     """
     unit = np.mean(model.psi + np.sum(model.F**2, axis=0))
     F, psi, n = model.F / np.sqrt(unit), model.psi / unit, len(model.psi)

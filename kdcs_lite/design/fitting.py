@@ -35,13 +35,43 @@ def fit(
     show_progress: bool = False,
     **training: Any,
 ) -> Design:
-    """Allocate power for signals (count, ...) and a decoder: a name in PRIORS, or your own.
+    """Allocate the matrix's power for signals like these and for a decoder.
 
-    floor: the least variance, over P. By default it is 0.02 for "auto", and otherwise 0.
-    validation: what "auto" chooses on. By default a fifth of the signals is held out, also from
-        a named prior's training. A decoder that you trained needs signals that it has not seen.
-    batch, trials: how many signals are decoded, as in `iterative` and `best_allocation`.
-    training: options of `train_vae`, for the generative priors.
+    Parameters
+    ----------
+    signals : array_like (count, ...)
+    measurements : int
+        ℓ, the matrix's rows.
+    noise_var : float
+        σ², for each reading.
+    prior : str or callable
+        A name in PRIORS, or your own decoder(A, y, noise_var).
+    method : {"auto", "uniform", "proportional", "iterative"}
+    power : float
+        P, the mean variance.
+    floor : float, optional
+        The least variance, over P. By default it is 0.02 for "auto", and otherwise 0.
+    validation : array_like (count, ...), optional
+        What "auto" chooses on. By default a fifth of the signals is held out, also from a named
+        prior's training. A decoder that you trained needs signals that it has not seen.
+    batch, trials : int, optional
+        How many signals are decoded, as in `iterative` and `best_allocation`. By default, fewer
+        for slow decoders and long signals.
+    seed : int
+    show_progress : bool
+    **training
+        Options of `train_vae`, for the generative priors.
+
+    Returns
+    -------
+    Design
+
+    Examples
+    --------
+    >>> signals = np.random.default_rng(0).normal(size=(200, 4)) * [3, 1, 0.1, 0.1]
+    >>> made = fit(signals, measurements=2, method="proportional")
+    >>> made.matrix().shape, int(made.variances.argmax())
+    ((2, 4), 0)
     """
     checks.one_of(method, METHODS, "method")
     checks.whole(seed, 0, "the seed")
@@ -63,7 +93,8 @@ def fit(
             f"the signals fall to {signals.min():.3g}, which a non-negative prior cannot recover: "
             "use sparse or lasso"
         )
-    task, (usual_batch, usual_trials) = Task(prior, measurements, noise_var), effort(prior)
+    task = Task(prior, measurements, noise_var)
+    usual_batch, usual_trials = effort(prior, measurements, n)
     options: dict[str, Any] = {"seed": seed, "show_progress": show_progress}
     options["batch"] = usual_batch if batch is None else batch
     if method == "uniform":

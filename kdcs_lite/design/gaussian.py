@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..kernels.threads import blas_within_setting
-from ..solvers.lmmse import lmmse_gain
+from ..solvers.lmmse import plus_noise
 from ..solvers.sparse import linear_system
 from .signals import as_rows, entry_variances
 
@@ -17,7 +17,13 @@ MOST_SIDE = 4096  # of the matrix that is decomposed: past it, only this many si
 
 @dataclass(frozen=True)
 class Gaussian:
-    """x ~ N(μ, C) with C = FᵀF + diag ψ, for μ (n,), F (rank, n) and ψ (n,)."""
+    """The linear MMSE decoder for x ~ N(μ, C), with C = FᵀF + diag ψ.
+
+    Parameters
+    ----------
+    mu, psi : ndarray (n,)
+    F : ndarray (rank, n)
+    """
 
     mu: np.ndarray
     F: np.ndarray
@@ -33,6 +39,16 @@ class Gaussian:
         """The linear MMSE decoder for signals like these.
 
         F holds the leading principal components, and ψ is what they miss of unseen signals.
+
+        Parameters
+        ----------
+        signals : array_like (count, ...)
+        rank : int
+            The most components.
+
+        Returns
+        -------
+        Gaussian
         """
         x = as_rows(signals)
         floor, mu = LEAST_VARIANCE * entry_variances(x).mean(), x.mean(axis=0, dtype=np.float64)
@@ -46,16 +62,40 @@ class Gaussian:
         return cls(mu, deviations[:, None] * directions, np.mean(missed**2, axis=0) + floor)
 
     def reduced(self, rank: int) -> "Gaussian":
-        """The same variances, with the correlations of the leading components only."""
+        """The same variances, with the correlations of the leading components only.
+
+        Parameters
+        ----------
+        rank : int
+
+        Returns
+        -------
+        Gaussian
+        """
         return Gaussian(self.mu, self.F[:rank], self.psi + np.sum(self.F[rank:] ** 2, axis=0))
 
     @blas_within_setting()
     def __call__(self, A: ArrayLike, y: ArrayLike, noise_var: float) -> np.ndarray:
-        """x̂ = μ + C Aᵀ (A C Aᵀ + σ² I)⁻¹ (y − A μ)."""
+        """x̂ = μ + C Aᵀ (A C Aᵀ + σ² I)⁻¹ (y − A μ).
+
+        Parameters
+        ----------
+        A : array_like (ℓ, n)
+        y : array_like (count, ℓ)
+        noise_var : float
+            σ², for each reading.
+
+        Returns
+        -------
+        ndarray (count, n)
+        """
         A, y = linear_system(A, y, len(self.mu), noise_var)
         A = A.astype(np.float64, copy=False)
-        K = lmmse_gain(A, (A @ self.F.T) @ self.F + A * self.psi, noise_var)
-        return self.mu + (y - A @ self.mu) @ K.T
+        # C = L Lᵀ with L = [Fᵀ, diag √ψ], so neither C Aᵀ nor the gain need be formed.
+        AFt, A_root_psi = A @ self.F.T, A * np.sqrt(self.psi)
+        G = plus_noise(AFt @ AFt.T + A_root_psi @ A_root_psi.T, noise_var)
+        t = np.linalg.solve(G, (y - A @ self.mu).T).T
+        return self.mu + (t @ AFt) @ self.F + (t @ A) * self.psi
 
 
 def _components(Z: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:

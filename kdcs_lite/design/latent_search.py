@@ -28,6 +28,17 @@ class LatentSearch:
     """The decoder for a generative prior.
 
     The paper's search is 1,000 steps and 10 restarts at a constant rate of 0.01.
+
+    Parameters
+    ----------
+    prior : Vae
+    steps, restarts : int
+        Adam's steps, and the random starts for each signal.
+    rate : float
+    schedule : str
+        The first learning rate, and the kind of `Schedule` that it follows.
+    seed : int
+        Of the starts.
     """
 
     prior: Vae
@@ -49,6 +60,19 @@ class LatentSearch:
         return np.random.default_rng(self.seed).standard_normal(shape, np.float32)
 
     def __call__(self, A: ArrayLike, y: ArrayLike, noise_var: float) -> np.ndarray:
+        """G(ẑ) for each signal, from the best of its starts.
+
+        Parameters
+        ----------
+        A : array_like (ℓ, n)
+        y : array_like (count, ℓ)
+        noise_var : float
+            σ², for each reading.
+
+        Returns
+        -------
+        ndarray (count, n)
+        """
         prior, n = self.prior, len(self.prior.residual)
         A, y = linear_system(A, y, n, noise_var)
         span = prior.high - prior.low

@@ -30,7 +30,15 @@ for _kind in STORED:
 class Design:
     """The variances (n,) for signals of `shape`, and the task that they were made for.
 
-    history: the iterations or the finalists of `method`.
+    Attributes
+    ----------
+    variances : ndarray (n,)
+    shape : tuple of int
+        Of one signal.
+    task : Task
+    method : str
+    history : list of dict
+        The iterations or the finalists of `method`.
     """
 
     variances: np.ndarray
@@ -40,12 +48,35 @@ class Design:
     history: list[dict[str, Any]] = field(default_factory=list)
 
     def matrix(self, seed: int = 0, measurements: int | None = None) -> np.ndarray:
-        """Draw A (ℓ, n)."""
+        """Draw A (ℓ, n).
+
+        Parameters
+        ----------
+        seed : int
+        measurements : int, optional
+            ℓ. By default the task's.
+
+        Returns
+        -------
+        ndarray (ℓ, n)
+        """
         rows = self.task.measurements if measurements is None else measurements
         return draw_matrix(self.variances, rows, seed)
 
     def recover(self, A: ArrayLike, y: ArrayLike, noise_var: float | None = None) -> np.ndarray:
-        """Signals (count, *shape) from readings y (count, ℓ)."""
+        """Signals (count, *shape) from readings y (count, ℓ).
+
+        Parameters
+        ----------
+        A : array_like (ℓ, n)
+        y : array_like (count, ℓ) or (ℓ,)
+        noise_var : float, optional
+            By default the task's.
+
+        Returns
+        -------
+        ndarray (count, *shape)
+        """
         noise_var = self.task.noise_var if noise_var is None else noise_var
         x = np.asarray(self.task.decoder(np.asarray(A), np.atleast_2d(y), noise_var))
         if x[0].size != len(self.variances):
@@ -55,7 +86,13 @@ class Design:
         return x.reshape(len(x), *self.shape)
 
     def save(self, path: PathLike) -> None:
-        """Write the design as one .npz."""
+        """Write the design as one .npz.
+
+        Parameters
+        ----------
+        path : path
+            A decoder of your own is code, and cannot be saved.
+        """
         if type(self.task.decoder) not in STORED:
             raise InputError(
                 "your own decoder is code, which no file holds: save the variances alone"
@@ -65,7 +102,16 @@ class Design:
 
     @classmethod
     def load(cls, path: PathLike) -> "Design":
-        """Read what `save` wrote."""
+        """Read what `save` wrote.
+
+        Parameters
+        ----------
+        path : path
+
+        Returns
+        -------
+        Design
+        """
         with open_archive(path, "design") as archive:
             variances, shape = as_variances(archive["variances"]), tuple(archive["shape"])
             task = Task(*archive.values("decoder", "measurements", "noise_var"))

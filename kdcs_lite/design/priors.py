@@ -33,10 +33,27 @@ PRIORS = (*UNTRAINED, *FITTED, *GENERATIVE)
 # decoders, and the default method's trials.
 EFFORTS = dict.fromkeys((*UNTRAINED, "gaussian"), (300, 4000))
 EFFORTS |= {"bayes-sparse": (100, 500), "vae": (20, 400), "conv-vae": (1, 32)}
+USUAL_ENTRIES = 1024
+FULL_EFFORT_STEPS = 5e6
+LEAST_SHARE = 0.015
 
 
 def make_decoder(prior: str, signals: ArrayLike | None = None, **training: Any) -> Decoder:
-    """The decoder for a name in PRIORS. `training` goes to `train_vae`, for the generative ones."""
+    """The decoder for a name in PRIORS.
+
+    Parameters
+    ----------
+    prior : str
+    signals : array_like (count, ...), optional
+        Needed by the priors that learn.
+    **training
+        Options of `train_vae`, for the generative priors.
+
+    Returns
+    -------
+    callable
+        decoder(A, y, noise_var), which returns estimates (count, n).
+    """
     checks.one_of(prior, PRIORS, "prior")
     if prior in UNTRAINED:
         return UNTRAINED[prior]
@@ -47,8 +64,27 @@ def make_decoder(prior: str, signals: ArrayLike | None = None, **training: Any) 
     return LatentSearch(train_vae(signals, prior == "conv-vae", **training), **SEARCHES[prior])
 
 
-def effort(decoder: Decoder) -> tuple[int, int]:
-    """Its entry in EFFORTS. A user's own decoder is taken to be as slow as the Bayesian one."""
+def effort(decoder: Decoder, measurements: int, n: int) -> tuple[int, int]:
+    """How many signals a decoder can afford to decode.
+
+    A user's own decoder is taken to be as slow as the Bayesian one. Decoding takes about ℓ² n
+    steps, so past USUAL_ENTRIES the numbers in EFFORTS fall as that grows.
+
+    Parameters
+    ----------
+    decoder : callable
+    measurements, n : int
+        The matrix's shape.
+
+    Returns
+    -------
+    batch, trials : int
+        For `iterative` and `best_allocation`.
+    """
     if isinstance(decoder, LatentSearch):
         return EFFORTS["conv-vae" if isinstance(decoder.prior.network, ConvNet) else "vae"]
-    return EFFORTS["gaussian" if isinstance(decoder, L1 | Gaussian) else "bayes-sparse"]
+    batch, trials = EFFORTS["gaussian" if isinstance(decoder, L1 | Gaussian) else "bayes-sparse"]
+    if n <= USUAL_ENTRIES:
+        return batch, trials
+    share = min(max(FULL_EFFORT_STEPS / (measurements**2 * n), LEAST_SHARE), 1)
+    return round(share * batch), round(share * trials)

@@ -38,8 +38,27 @@ def best_allocation(
 
     All meet the same matrices and noise. Where nearly every signal is recovered exactly, the race
     is run with fewer measurements, so that the widest margin wins.
-    trials: how many signals each finalist decodes. batch: the iterative allocation's B.
-    The history lists the finalists with their errors, the winner first.
+
+    Parameters
+    ----------
+    signals, validation : array_like (count, ...)
+        What the candidates are made from, and what they are judged on.
+    task : Task
+    power : float
+        P, the mean variance.
+    trials : int
+        How many signals each finalist decodes.
+    batch : int
+        The iterative allocation's B.
+    floor : float
+        The least variance, over P.
+    seed : int
+    show_progress : bool
+
+    Returns
+    -------
+    Allocation
+        Its history lists the finalists with their errors, the winner first.
     """
     x, held = as_rows(signals), as_rows(validation)
     checks.whole(trials, 1, "trials", 10**6)

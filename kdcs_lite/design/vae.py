@@ -25,7 +25,14 @@ MOST_DEFAULT_STEPS = 5000
 class Vae:
     """G(z) = low + (high − low) sigmoid(decode(z)).
 
-    residual (n,): the mean of (x − G(z))² over held-out signals, at the encoder's z.
+    Attributes
+    ----------
+    network : DenseNet or ConvNet
+    params : dict of ndarray
+    low, high : float
+        The range of the training signals.
+    residual : ndarray (n,)
+        The mean of (x − G(z))² over held-out signals, at the encoder's z.
     """
 
     network: DenseNet | ConvNet
@@ -44,6 +51,7 @@ class Vae:
 
     @cached_property
     def frozen_params(self) -> Params:
+        """The weights in single precision, packed for inference."""
         single = {name: p.astype(np.float32, copy=False) for name, p in self.params.items()}
         return {name: frozen(p) if p.ndim == 2 else p for name, p in single.items()}
 
@@ -52,7 +60,16 @@ class Vae:
         return sigmoid(self.network.decode(self.frozen_params, z))
 
     def generate(self, z: ArrayLike) -> np.ndarray:
-        """G(z), (batch, n)."""
+        """G(z).
+
+        Parameters
+        ----------
+        z : array_like (batch, latent)
+
+        Returns
+        -------
+        ndarray (batch, n)
+        """
         return self.low + (self.high - self.low) * self.unit(np.asarray(z, np.float32))
 
 
@@ -63,7 +80,21 @@ def negative_bound(
     rng: np.random.Generator,
     weight: float,
 ) -> Any:
-    """weight · cross-entropy(x, G(z)) + KL(N(μ, s²) ‖ N(0, I)) at z ~ N(μ, s²), for x in [0, 1]."""
+    """weight · cross-entropy(x, G(z)) + KL(N(μ, s²) ‖ N(0, I)) at z ~ N(μ, s²), for x in [0, 1].
+
+    Parameters
+    ----------
+    network : DenseNet or ConvNet
+    params : dict of ndarray
+    x : ndarray (batch, n)
+    rng : numpy.random.Generator
+    weight : float
+
+    Returns
+    -------
+    float
+        The mean over the batch.
+    """
     code = network.encode(params, x)
     mu, log_s2 = code[:, : network.latent], code[:, network.latent :]
     s = anp.exp(log_s2 / 2)
@@ -88,6 +119,24 @@ def train_vae(
 
     The default budget is 200 passes over the signals, from 500 to 5,000 steps. Pictures for the
     convolutional network are also mirrored and shifted, since they tend to be few.
+
+    Parameters
+    ----------
+    signals : array_like (count, ...)
+    convolutional : bool
+        `ConvNet` in place of `DenseNet`.
+    latent, width : int, optional
+        The network's sizes.
+    steps : int, optional
+    minutes : float, optional
+    seed : int
+    checkpoint : path, optional
+        Saved as training goes, and resumed if it exists.
+    show_progress : bool
+
+    Returns
+    -------
+    Vae
     """
     signals = as_signals(signals)
     sizes = {k: v for k, v in {"latent": latent, "width": width}.items() if v is not None}

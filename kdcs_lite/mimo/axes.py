@@ -143,7 +143,9 @@ def arranged_link(
         )
         raise InputError(f"{given} can be read in several ways: pass {', or '.join(choices)}")
     order, H, y = readings[likely[0] if likely else next(iter(readings))]
-    note = f"took the channels' axes as {order}: {len(y)} vector(s), {H.shape[1]} rx, {H.shape[2]} tx"
+    note = (
+        f"took the channels' axes as {order}: {len(y)} vector(s), {H.shape[1]} rx, {H.shape[2]} tx"
+    )
     return H, y, (note,) * (axes is None)
 
 

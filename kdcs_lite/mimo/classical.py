@@ -1,4 +1,7 @@
-"""Detectors that need no training. Each takes the channel's error into account."""
+"""Detectors that need no training. Each takes the channel's error into account.
+
+A detector is any function from a `Problem` and a `Constellation` to a `Decision`.
+"""
 
 from collections.abc import Callable
 
@@ -42,6 +45,7 @@ def expectation_propagation(stages: int) -> Decide:
 
 
 def k_best(problem: Problem, constellation: Constellation) -> Decision:
+    """A tree search that keeps the K best branches. Its soft bits come from that list."""
     marginals, best = search.k_best(problem, constellation.levels, K)
     return Decision(np.moveaxis(marginals, 2, 0), best)
 
@@ -58,6 +62,7 @@ def maximum_likelihood(problem: Problem, constellation: Constellation) -> Decisi
 
 
 def best_for_size(problem: Problem, constellation: Constellation) -> Decision:
+    """An exhaustive search of small systems, K-best for middling ones, and EP for the rest."""
     m, n = problem.A.shape[1:]
     if len(constellation.levels) ** n <= ROUTINE_POINTS:
         return maximum_likelihood(problem, constellation)

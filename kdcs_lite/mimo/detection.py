@@ -143,7 +143,9 @@ def detect(
         rho[~good] = np.nan
     fit = check_detections(Received(H, y, V, E, constellation), rho, items, indices, decide, force)
     symbols = constellation.points(indices) * good[:, None]
-    return Detection(symbols, constellation.bits(indices), llr, good, fit.noting(*notes) if notes else fit)
+    return Detection(
+        symbols, constellation.bits(indices), llr, good, fit.noting(*notes) if notes else fit
+    )
 
 
 def _variances(values: ArrayLike, count: int, name: str) -> np.ndarray:
@@ -151,7 +153,9 @@ def _variances(values: ArrayLike, count: int, name: str) -> np.ndarray:
     array = checks.floating(values, f"the {name} variance")
     if array.ndim > 1 and array.size > max(array.shape):
         covariance = array.shape[-1] == array.shape[-2]
-        hint = ". For a covariance S = L Lᴴ, pass L⁻¹ H and L⁻¹ y, with a variance of 1" * covariance
+        hint = (
+            ". For a covariance S = L Lᴴ, pass L⁻¹ H and L⁻¹ y, with a variance of 1" * covariance
+        )
         raise InputError(
             f"the {name} variance must be a number or one for each vector, not {array.shape}{hint}"
         )

@@ -31,7 +31,20 @@ Z = 1.959964  # for 95%
 
 @dataclass(frozen=True)
 class Point:
-    """One detector at one SNR. `low` and `high` bound the bit error rate with 95% confidence."""
+    """One detector at one SNR. `low` and `high` bound the bit error rate with 95% confidence.
+
+    Attributes
+    ----------
+    detector : str
+    snr_db : float
+    vectors : int
+    bit_errors : float
+        For the matched-filter bound, their expected number.
+    ber, low, high : float
+        The bit error rate, and its interval.
+    ser : float
+        The symbol error rate.
+    """
 
     detector: str
     snr_db: float
@@ -48,6 +61,17 @@ def burst_interval(errors: float, squares: float, vectors: int, bits: int) -> tu
 
     Errors come in bursts within a vector, so the bits count as fewer independent trials: as many
     as would give the variance seen between vectors. With no error, each vector counts as one.
+
+    Parameters
+    ----------
+    errors, squares : float
+    vectors : int
+    bits : int
+        In one vector.
+
+    Returns
+    -------
+    low, high : float
     """
     p, variance = errors / (vectors * bits), squares / vectors - (errors / vectors) ** 2
     trials = vectors * min(p * (1 - p) * bits**2 / variance, bits) if variance > 0 else vectors
@@ -59,7 +83,19 @@ def burst_interval(errors: float, squares: float, vectors: int, bits: int) -> tu
 def matched_filter_errors(
     problem: Problem, indices: np.ndarray, constellation: Constellation
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each vector's expected bit and symbol errors if a genie revealed all its other entries."""
+    """Each vector's expected bit and symbol errors if a genie revealed all its other entries.
+
+    Parameters
+    ----------
+    problem : Problem
+    indices : ndarray (count, n)
+        Of the levels sent.
+    constellation : Constellation
+
+    Returns
+    -------
+    ndarray (count,), ndarray (count,)
+    """
     levels, labels = constellation.levels, constellation.labels
     x, order = levels[indices], np.argsort(levels)
     s2 = problem.noise + problem.error * np.vecdot(x, x)
@@ -107,8 +143,30 @@ def error_rates(
 ) -> list[Point]:
     """A Point for each named detector, and for the matched-filter bound, at each SNR.
 
-    An SNR runs until every detector has `errors` vectors in error, or for `most_vectors`. An
-    existing `checkpoint` is resumed, to the same result as an unbroken run.
+    Parameters
+    ----------
+    link : Link
+    detectors : mapping
+        From the name to report to a name in DETECTORS, a Model, or your own function of a
+        Problem and a Constellation.
+    snrs_db : sequence of float
+    errors, most_vectors : int
+        An SNR runs until every detector has so many vectors in error, or for so many vectors.
+    seed : int
+    checkpoint : path, optional
+        If it exists it is resumed, to the same result as an unbroken run. It is refused if a
+        setting has changed since, or a detector's code or weights.
+    show_progress : bool
+
+    Returns
+    -------
+    list of Point
+
+    Examples
+    --------
+    >>> points = error_rates(Link(2, 2, "qpsk", "receive"), {"best": "ml"}, [10])
+    >>> [point.detector for point in points], points[0].ber > points[1].ber
+    (['best', 'matched-filter bound'], True)
     """
     snrs = checks.finite_real(snrs_db, "the SNRs").ravel().tolist()
     checks.whole(errors, 1, "errors")

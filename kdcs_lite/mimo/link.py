@@ -25,12 +25,27 @@ MOST_ANTENNAS = 1024
 class Link:
     """y = H x + w for `tx` unit-energy symbols and `rx` antennas.
 
-    convention: what an SNR means, as `noise_variance` defines it.
-    real: real channels and noise, for BPSK only.
-    correlation: between neighbouring antennas at both ends, in Kronecker's model.
-    measured: channels to draw from, in place of Rayleigh ones. They are scaled to unit power.
-    sigma: the paper's drift. The true channel is the known one plus new N(0, σ²) entries.
-    pilots: the receiver estimates the channel from this many orthogonal pilot vectors.
+    Parameters
+    ----------
+    tx, rx : int
+    modulation : {"bpsk", "qpsk", "16qam", "64qam"}
+    convention : {"receive", "ebn0", "detnet"}
+        What an SNR means, as `noise_variance` defines it.
+    real : bool
+        Real channels and noise, for BPSK only.
+    correlation : float
+        Between neighbouring antennas at both ends, in Kronecker's model.
+    measured : ndarray (count, rx, tx), optional
+        Channels to draw from, in place of Rayleigh ones. They are scaled to unit power.
+    sigma : float
+        The paper's drift. The true channel is the known one plus new N(0, σ²) entries.
+    pilots : int, optional
+        The receiver estimates the channel from this many orthogonal pilot vectors.
+
+    Examples
+    --------
+    >>> print(Link(2, 4, "qpsk", "receive", pilots=8))
+    2 tx, 4 rx, QPSK, Rayleigh channels, 8 pilots
     """
 
     tx: int
@@ -69,6 +84,7 @@ class Link:
 
     @property
     def constellation(self) -> Constellation:
+        """The modulation's symbols."""
         return Constellation(self.modulation)
 
     @property
@@ -82,6 +98,15 @@ class Link:
         receive   V = tx P / SNR
         ebn0      N0 = P / (bits SNR);   V = N0, or N0 / 2 on a real link
         detnet    tr(AᵀA) / n / SNR for each real entry, from each channel's own power
+
+        Parameters
+        ----------
+        H : ndarray (count, rx, tx)
+        snr_db : float or array_like (count,)
+
+        Returns
+        -------
+        ndarray (count,)
         """
         snr, parts = np.broadcast_to(10 ** (np.asarray(snr_db) / 10), len(H)), 2 - self.real
         if self.convention == "receive":
@@ -92,7 +117,17 @@ class Link:
         return parts * np.vecdot(entries, entries).real / self.tx / snr
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Channels (count, rx, tx), and the level indices (count, n) of the symbols sent."""
+        """Channels, and the level indices of the symbols sent.
+
+        Parameters
+        ----------
+        count : int
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        ndarray (count, rx, tx), ndarray of int (count, n)
+        """
         if self.measured is None:
             H = rayleigh(count, self.rx, self.tx, rng, self.real, self.correlation)
         else:
@@ -102,7 +137,19 @@ class Link:
     def receive(
         self, H: np.ndarray, indices: np.ndarray, snr_db: ArrayLike, rng: np.random.Generator
     ) -> Problem:
-        """What the receiver sees. Under drift H is the known channel; with pilots, the true one."""
+        """What the receiver sees. Under drift H is the known channel; with pilots, the true one.
+
+        Parameters
+        ----------
+        H, indices : ndarray (count, rx, tx), ndarray (count, n)
+            As `draw` returns them.
+        snr_db : float or array_like (count,)
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        Problem
+        """
         dtype = np.float32 if self.real else np.complex64
         x, V = self.constellation.points(indices).astype(dtype), self.noise_variance(H, snr_db)
         E = np.full(len(H), float(self.sigma) ** 2)

@@ -73,7 +73,9 @@ class Diagnosis:
         if stated.H.dtype.kind == "c":
             yield f"they fit H conjugated {either}", replace(stated, H=stated.H.conj())
         if rx == tx > 1:
-            advice = f"they fit H transposed: exchange rx and tx, or name them with {option('axes')}"
+            advice = (
+                f"they fit H transposed: exchange rx and tx, or name them with {option('axes')}"
+            )
             yield advice, replace(stated, H=stated.H.mT)
             if stated.H.dtype.kind == "c":
                 advice = f"they fit H transposed and conjugated {either}"
@@ -103,7 +105,7 @@ class Diagnosis:
 
         channel_power = np.mean(abs(stated.H) ** 2, dtype=np.float64) * tx
         signal_power = np.mean(abs(stated.y) ** 2, dtype=np.float64) - stated.V.mean()
-        if not (channel_power > 0 and signal_power > 0):
+        if not (channel_power > 0 and signal_power > stated.V.mean()):
             return
         gains = np.sqrt(signal_power / channel_power) * np.geomspace(0.8, 1.25, 7)
         few = stated[:FEW]
@@ -116,7 +118,7 @@ class Diagnosis:
             yield f"they fit another scale of the symbols or of y: multiply H by {gain:.3g}", gain
 
     def _fit(self, setup: Received) -> Fit:
-        """Under a setup with its own noise level, −log p(y) is (m/2) log ρ + log(vectors of symbols).
+        """At its own noise level, a setup has −log p(y) = (m/2) log ρ + log(its points x).
 
         So a denser constellation, which lies closer to any y, must earn its extra points.
         """
@@ -218,7 +220,7 @@ def overstated_noise(sample: Received, rho: np.ndarray) -> str | None:
     if not _clearly_lower(ours, usual, 2):
         return None
     V = measured_noise(sample)
-    return _unit_mistake(sample, V) if 2.5 * V < given else None
+    return _unit_mistake(sample, V) if given > 2.5 * V else None
 
 
 def model_astray(
@@ -246,7 +248,9 @@ def model_astray(
         return None
     link, rng = Link.described(detector.link), np.random.default_rng(0)
     snrs, (H, sent) = detector.training["snr_db"], link.draw(64, rng)
-    at_home = detector(link.receive(H, sent, np.mean(snrs), rng), link.constellation).indices != sent
+    at_home = (
+        detector(link.receive(H, sent, np.mean(snrs), rng), link.constellation).indices != sent
+    )
     if wrong.mean() < 2 * at_home.mean():
         return None
     return (

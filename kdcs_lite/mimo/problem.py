@@ -14,10 +14,14 @@ LEAST_NOISE = 1e-10  # as a share of the received power: zero noise is detected 
 
 
 class Problem(NamedTuple):
-    """y = (A + E) x + w with A (batch, m, n), y (batch, m) and real x (batch, n).
+    """y = (A + E) x + w for real x. Given x, each entry of y has variance noise + error ‖x‖².
 
-    noise and error (batch,) are the variances of the entries of w and E. Given x, the variance of
-    each entry of y is noise + error ‖x‖².
+    Attributes
+    ----------
+    A : ndarray (batch, m, n)
+    y : ndarray (batch, m)
+    noise, error : ndarray (batch,)
+        The variances of the entries of w and E.
     """
 
     A: np.ndarray
@@ -69,7 +73,15 @@ def real_form(
 
 @dataclass(frozen=True)
 class Decision:
-    """A detector's answer: unnormalised log probabilities (levels, batch, n), and its best x."""
+    """A detector's answer.
+
+    Attributes
+    ----------
+    log_posterior : ndarray (levels, batch, n)
+        Unnormalised log probabilities of each entry's levels.
+    indices : ndarray of int (batch, n)
+        The levels of its best x.
+    """
 
     log_posterior: np.ndarray
     indices: np.ndarray

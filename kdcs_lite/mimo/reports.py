@@ -13,6 +13,7 @@ SUFFIXES = (".csv", ".json", ".png")
 
 
 def table(link: Link, points: Sequence[Point]) -> str:
+    """The points as aligned text, under a line that describes the link."""
     lines = [f"{link}; {CONVENTIONS[link.convention]}"]
     lines.append(
         f"{'dB':>6}  {'detector':24}{'BER':>10}  {'95% interval':22}{'SER':>9}{'vectors':>10}"
@@ -26,7 +27,19 @@ def table(link: Link, points: Sequence[Point]) -> str:
 
 
 def save_error_rates(stem: PathLike, link: Link, points: Sequence[Point]) -> list[Path]:
-    """Write stem.csv, stem.json and stem.png, and return their paths."""
+    """Write stem.csv, stem.json and stem.png, and return their paths.
+
+    Parameters
+    ----------
+    stem : path
+    link : Link
+    points : sequence of Point
+        As `error_rates` returns them.
+
+    Returns
+    -------
+    list of Path
+    """
     paths = [Path(f"{stem}{suffix}") for suffix in SUFFIXES]
     rows, convention = [asdict(point) for point in points], CONVENTIONS[link.convention]
     whole = {"link": link.describe(), "points": rows}

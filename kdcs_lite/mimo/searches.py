@@ -98,13 +98,15 @@ class Received:
         detectors = detectors or self.strongest
         problem, constellation = self.problem(), self.constellation
         with np.errstate(all="ignore"):
-            found = np.array([DETECTORS[name](problem, constellation).indices for name in detectors])
+            found = np.array(
+                [DETECTORS[name](problem, constellation).indices for name in detectors]
+            )
             rho = np.array([residual_ratio(problem, constellation.levels[i]) for i in found])
         best = np.nan_to_num(rho, nan=np.inf).argmin(axis=0), np.arange(len(self))
         return rho[best], found[best]
 
     def lower_bound(self) -> np.ndarray:
-        """A bound (count,) that ρ cannot be below at the symbols sent, though a search may miss them.
+        """A bound (count,) on ρ that holds for all symbols, also those that a search misses.
 
         No symbols have ‖x‖² above c = n max(level²), so for any μ > 0
 

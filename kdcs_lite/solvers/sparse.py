@@ -14,7 +14,22 @@ from ..operators import Operator
 def linear_system(
     A: Any, y: ArrayLike, n: int | None = None, noise_var: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A finite real matrix (m, n), from an array or an operator, and readings (count, m)."""
+    """A finite real matrix (m, n), from an array or an operator, and readings (count, m).
+
+    Parameters
+    ----------
+    A : array_like or Operator (m, n)
+        Real.
+    y : array_like (count, m) or (m,)
+    n : int, optional
+        The number of columns that A must have.
+    noise_var : float
+        Only checked.
+
+    Returns
+    -------
+    ndarray (m, n), ndarray (count, m)
+    """
     checks.at_least(noise_var, 0, "the noise variance")
     A = checks.finite_real(A.matrix() if isinstance(A, Operator) else A, "the matrix")
     y = np.atleast_2d(checks.finite_real(y, "readings"))
@@ -29,7 +44,25 @@ def linear_system(
 
 
 def lasso(A: Any, y: ArrayLike, weight: float, nonnegative: bool = False) -> np.ndarray:
-    """argmin ½‖A x − y‖² + weight ‖x‖₁, over x ≥ 0 if asked. y is (count, m) or (m,)."""
+    """argmin ½‖A x − y‖² + weight ‖x‖₁, over x ≥ 0 if asked.
+
+    Parameters
+    ----------
+    A : array_like or Operator (m, n)
+        Real.
+    y : array_like (count, m) or (m,)
+    weight : float
+    nonnegative : bool
+
+    Returns
+    -------
+    ndarray (count, n) or (n,)
+
+    Examples
+    --------
+    >>> lasso(np.eye(2), [3.0, 0.5], weight=1.0)
+    array([2., 0.])
+    """
     checks.at_least(weight, 0, "the weight")
     matrix, rows = (array.astype(np.float64, copy=False) for array in linear_system(A, y))
     x, converged = active_set.solve(matrix, rows, float(weight), not nonnegative)
@@ -45,5 +78,21 @@ def basis_pursuit(A: Any, y: ArrayLike, nonnegative: bool = False) -> np.ndarray
     """argmin ‖x‖₁ subject to A x = y, and to x ≥ 0 if asked: the Lasso as its weight falls to zero.
 
     Where no x gives y, as with noise and more readings than entries, x is a least-squares fit.
+
+    Parameters
+    ----------
+    A : array_like or Operator (m, n)
+        Real.
+    y : array_like (count, m) or (m,)
+    nonnegative : bool
+
+    Returns
+    -------
+    ndarray (count, n) or (n,)
+
+    Examples
+    --------
+    >>> basis_pursuit([[1.0, 2.0]], [4.0]).round(6)
+    array([0., 2.])
     """
     return lasso(A, y, 0.0, nonnegative)

@@ -187,3 +187,17 @@ def test_compare_reports_every_method_and_keeps_its_jobs(kdcs):
     kdcs(f"{compare} 3".replace("l1-ae ", ""))
     assert all(path.stat().st_mtime_ns == stamp for path, stamp in stamps.items())
     assert Path("c-maps.png").exists()
+
+
+def test_long_signals_are_decoded_fewer_times(rng):
+    def decoded(n):
+        counts = []
+
+        def decoder(A, y, noise_var):
+            counts.append(len(y))
+            return y @ A / n
+
+        design.fit(rng.normal(size=(20, n)), 100, 0.0, decoder, "iterative")
+        return sum(counts)
+
+    assert (decoded(1000), decoded(10_000)) == (2000, 100)
