@@ -10,6 +10,10 @@ class InputError(ValueError):
     """An array, a file or a setting cannot be used. The message names the cause."""
 
 
+class AmbiguityError(InputError):
+    """A file or an array can be read in two ways. The message names the option that settles it."""
+
+
 class MisfitError(InputError):
     """The stated setup cannot explain the readings. The message names the likely mistake."""
 

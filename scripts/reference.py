@@ -34,7 +34,8 @@ API = {
     "nn": """conv_stack conv3x3 dense dense_stack frozen batch_norm NormalEquations he_normal
         value_and_grad Adam Soap Schedule""",
     "training": "train Settings shuffled Stage Distillation distillation_loss",
-    "files": "read_array write_array read_images write_pictures",
+    "files": """contents Table Table.numbers Variable read Selection read_array write_array
+        read_scenes read_images write_pictures""",
     "images": "as_images to_signals",
     "metrics": "psnr ssim",
     "datasets": "mnist_sample load_mnist power_law_sparse",

@@ -13,12 +13,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-EXTRAS = {"pytest": "[test]", "ruff": "[lint]", "mypy": "[lint]"}
+EXTRAS = {"pytest": "[files,test]", "ruff": "[files,lint]", "mypy": "[files,lint]"}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    extra = EXTRAS.get(sys.argv[1], "")
+    extra = EXTRAS.get(sys.argv[1], "[files]")
     stamp, wanted = ENVIRONMENT / f"installed{extra}", (ROOT / "setup.cfg").read_bytes()
     if not (stamp.exists() and stamp.read_bytes() == wanted):
         print(f"installing kdcs_lite{extra} into {ENVIRONMENT}", file=sys.stderr)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from ..errors import AmbiguityError, InputError
 
 Args = argparse.Namespace
 Parser = argparse.ArgumentParser
@@ -43,13 +43,55 @@ def numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
 
 
-def take(source: str, args: Args) -> Any:
-    """The array in `source`, after one line that says what was taken from the file."""
-    from ..files import read_array
+def add_text_options(parser: Any) -> None:
+    """The options that settle a table in text which can be read in two ways."""
+    add = parser.add_argument
+    add("--decimal", choices=("comma", "point"), help="for text that can be read both ways")
+    add("--header-lines", type=int, metavar="N", help="for text whose first row may be headings")
 
-    array = read_array(source, decimal=getattr(args, "decimal", None))
-    note(f"{source}: took an array {array.shape}")
-    return array
+
+def take(source: str, args: Args, main: bool = False, **options: Any) -> Any:
+    """The array in `source`, after one line that says what was taken from the file.
+
+    The text options describe the command's `main` file; for any other, they only settle a doubt.
+    `options` are those of `files.read`.
+    """
+    from ..files import read
+
+    given = {name: getattr(args, name, None) for name in ("decimal", "header_lines")}
+    try:
+        taken = read(source, **options, **(given if main else {}))
+    except AmbiguityError:
+        if main or all(value is None for value in given.values()):
+            raise
+        taken = read(source, **options, **given)
+    note(f"{source}: took {taken.description}")
+    return taken.array
+
+
+def add_image_options(parser: Any) -> None:
+    """The options that settle an array of images which can be read in several ways."""
+    add = parser.add_argument
+    add("--image-axes", metavar="NAMES", help="of an array of images, such as height,width,count")
+    add("--white-level", type=float, metavar="W", help="white in the images, such as 4095")
+
+
+def take_images(source: str, args: Args, size: Any, colour: bool, clip: bool = False) -> Any:
+    """The images in `source`, after one line that says what was taken.
+
+    Estimates, to `clip`, are read as they are unless that leaves a doubt.
+    """
+    from ..files import read_scenes
+
+    given = {"axes": args.image_axes, "white_level": args.white_level}
+    try:
+        taken = read_scenes(source, size, colour, clip=clip, **({} if clip else given))
+    except InputError:
+        if not (clip and any(given.values())):
+            raise
+        taken = read_scenes(source, size, colour, clip=clip, **given)
+    note(f"{source}: took {taken.description}")
+    return taken.array
 
 
 def check_output(out: Any, suffixes: Collection[str], inputs: Iterable[Any]) -> None:
@@ -59,7 +101,7 @@ def check_output(out: Any, suffixes: Collection[str], inputs: Iterable[Any]) -> 
     """
     from ..files import source_file
     from ..files.atomic import remove_partials
-    from ..files.pictures import READABLE
+    from ..files.pictures import is_picture_in
 
     path = Path(out)
     if suffixes and path.suffix.lower() not in suffixes:
@@ -67,9 +109,11 @@ def check_output(out: Any, suffixes: Collection[str], inputs: Iterable[Any]) -> 
     if suffixes and path.is_dir():
         raise InputError(f"{out}: it is a folder")
     for source in (source_file(given) for given in inputs if given):
-        among = path.suffix.lower() in READABLE and source.resolve() in path.resolve().parents
+        among = is_picture_in(path.resolve(), source.resolve())
         if path.exists() and source.exists() and (among or path.samefile(source)):
             raise InputError(f"{out}: it is also an input, and would be overwritten")
+        if among:
+            raise InputError(f"{out}: it would join the pictures in {source}: write it elsewhere")
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"{out}: cannot write in {folder}")

@@ -5,7 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, naming
-from .common import Args, Parser, add_command, check_output, size, stem_for
+from .common import (
+    Args,
+    Parser,
+    add_command,
+    add_image_options,
+    add_text_options,
+    check_output,
+    note,
+    size,
+    stem_for,
+    take,
+    take_images,
+)
 from .study_options import add_workers, run_jobs
 from .training_options import resumable
 
@@ -41,6 +53,7 @@ def add_commands(groups: Any) -> None:
     add("--measurements", type=int, metavar="L", help="default: the design's")
     add("--seed", type=int, default=0, help="of the draws")
     add("--out", required=True, help="a .npy, .mat or .csv file")
+    add_text_options(parser)
 
     parser = add_command(commands, "recover", recover)
     add = parser.add_argument
@@ -53,6 +66,7 @@ def add_commands(groups: Any) -> None:
     )
     add("--noise-var", type=float, metavar="V", help="default: the design's")
     add("--out", required=True, help="a .npy, .mat or .csv file")
+    add_text_options(parser)
 
     parser = add_command(commands, "compare", compare)
     add = parser.add_argument
@@ -97,6 +111,8 @@ def _add_signals(parser: Parser) -> None:
     add("--validation", metavar="FILE", help="default: a fifth of the signals, held out")
     add("--size", type=size, help="resize images to this, as in 128 or 96x128")
     add("--colour", action="store_true", help="read pictures as RGB")
+    add_image_options(parser)
+    add_text_options(parser)
     add("--power", type=float, default=1.0, metavar="P", help="the mean variance (default 1)")
     add("--floor", type=float, help="the least variance, over P (default 0.02 for auto, else 0)")
     add("--trials", type=int, help="signals that auto decodes with each finalist")
@@ -108,14 +124,20 @@ def _add_signals(parser: Parser) -> None:
 
 def _signals(source: str | None, args: Args) -> Any:
     from ..design.signals import as_signals
-    from ..files import read_array, read_images
+    from ..images import as_images, image_axes
 
     if source is None:
         return None
-    if args.size or Path(source).is_dir():
-        return read_images(source, args.size, args.colour)
+    if args.size or args.image_axes or args.white_level or Path(source).is_dir():
+        return take_images(source, args, args.size, args.colour)
     with naming(source):
-        return as_signals(read_array(source))
+        signals = take(source, args, True)
+        if signals.ndim >= 3 and signals.dtype.kind == "u" and signals.itemsize <= 2:
+            return as_images(signals)
+        if signals.ndim == 3 and (axes := image_axes(signals, None)) == "height,width,count":
+            note(f"{source}: took its axes as {axes}")
+            signals = signals.transpose(2, 0, 1)
+        return as_signals(signals)
 
 
 def _options(args: Args) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -173,7 +195,7 @@ def fit(args: Args) -> None:
 def matrix(args: Args) -> None:
     """Draw a measurement matrix from a design. The same seed gives the same matrix."""
     from .. import design
-    from ..files import read_array, write_array
+    from ..files import write_array
 
     check_output(args.out, ARRAYS, (args.design,))
     with naming(args.design):
@@ -182,7 +204,7 @@ def matrix(args: Args) -> None:
         elif args.measurements is None:
             raise InputError("variances alone need --measurements")
         else:
-            A = design.draw_matrix(read_array(args.design), args.measurements, args.seed)
+            A = design.draw_matrix(take(args.design, args, True), args.measurements, args.seed)
     write_array(args.out, A)
     print(f"wrote {args.out}: {A.shape[0]} x {A.shape[1]}")
 
@@ -192,10 +214,11 @@ def recover(args: Args) -> None:
     import numpy as np
 
     from .. import design
-    from ..files import read_array, write_array
+    from ..files import write_array
 
     check_output(args.out, ARRAYS, (args.readings, args.matrix, args.design))
-    A, y = np.atleast_2d(read_array(args.matrix)), read_array(args.readings)
+    A = np.atleast_2d(take(args.matrix, args))
+    y = take(args.readings, args, True, width=len(A))
     y = y.reshape(-1, len(A)) if len(A) == 1 or y.shape == (len(A), 1) else y
     made = design.Design.load(args.design) if args.design else None
     if made is None and args.prior.endswith("lasso") and args.noise_var is None:

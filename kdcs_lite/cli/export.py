@@ -4,7 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, naming
-from .common import Args, add_command, check_output, take
+from .common import (
+    Args,
+    add_command,
+    add_image_options,
+    add_text_options,
+    check_output,
+    take,
+    take_images,
+)
 
 
 def add_commands(commands: Any) -> None:
@@ -16,6 +24,8 @@ def add_commands(commands: Any) -> None:
     add("--bits", type=int, choices=(8, 16, 32), default=32, help="of the weights (default 32)")
     add("--name", default="kdcs", help="begins every public C name (default kdcs)")
     add("--force", action="store_true", help="replace edited files, or another name's model")
+    add_image_options(parser)
+    add_text_options(parser)
     add = parser.add_argument_group("a camera's test of fewer bits").add_argument
     add("--images", metavar="FILE", help="true scenes, to measure the loss on")
     add("--readings", metavar="FILE", help="their readings (default: simulated)")
@@ -29,7 +39,7 @@ def add_commands(commands: Any) -> None:
 def export(args: Args) -> None:
     """Write a model as C99 with no heap: a header, the source, an example and a report."""
     from .. import export, mimo, spc
-    from ..files import archive_kind, read_images
+    from ..files import archive_kind
 
     inputs = args.model, args.images, args.readings, args.channels
     for name in export.sources.FILES:
@@ -46,7 +56,7 @@ def export(args: Args) -> None:
     elif args.channels:
         raise InputError(f"{args.model}: --channels is for a detector")
     elif args.images:
-        images = read_images(args.images, model.camera.size, model.channels == 3)
+        images = take_images(args.images, args, model.camera.size, model.channels == 3)
         with naming(args.readings or args.images):
             loss = export.camera_loss(
                 model, args.bits, images, args.readings and take(args.readings, args)

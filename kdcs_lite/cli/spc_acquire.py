@@ -1,5 +1,6 @@
 """`kdcs spc patterns` and `simulate`: what goes to a camera, and what would come back."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,13 @@ def add_commands(commands: Any) -> None:
         "--format", choices=("png", "bmp", "tif"), default="png", help="of pictures"
     )
     parser.add_argument(
+        "--on",
+        type=int,
+        default=1,
+        metavar="BYTE",
+        help="an array's value for a mirror that is on (default 1; 255 for Vialux's ALP)",
+    )
+    parser.add_argument(
         "--rows-out", metavar="FILE", help="default: the output's name with _rows.npy"
     )
     options.add_patterns(parser)
@@ -43,12 +51,14 @@ def patterns(args: Args) -> None:
     from ..spc import write_patterns
 
     camera, out = options.camera_from(args), Path(args.out)
-    rows_out = args.rows_out or out.parent / f"{out.stem}_rows.npy"
+    named = Path(os.path.abspath(out)) if out.name in ("", "..") else out
+    stem = named.stem if named.suffix.lower() == ".npy" else named.name
+    rows_out = args.rows_out or named.parent / f"{stem}_rows.npy"
     check_output(
         args.out, (".npy",) if out.suffix.lower() in WRITABLE else (), options.inputs(args)
     )
     check_output(rows_out, WRITABLE, [*options.inputs(args), args.out])
-    count = write_patterns(args.out, camera, args.kind, args.device, args.format, True)
+    count = write_patterns(args.out, camera, args.kind, args.device, args.format, True, on=args.on)
     print(f"wrote {count} frames to {args.out}")
     if isinstance(camera.patterns, Hadamard):
         write_array(rows_out, camera.patterns.rows)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, naming
 from . import spc_options as options
-from .common import Args, Parser, add_command, check_output, numbers
+from .common import Args, Parser, add_command, check_output, numbers, take_images
 
 if TYPE_CHECKING:
     import numpy as np
@@ -108,11 +108,10 @@ def reconstruct(args: Args) -> None:
 
 def evaluate(args: Args) -> None:
     """Print the mean PSNR and SSIM of reconstructions, clipped to [0, 1]."""
-    from ..files import read_images
     from ..spc import score
 
     if args.estimates:
-        estimates = read_images(args.estimates, colour=args.colour)[: args.first]
+        estimates = take_images(args.estimates, args, None, args.colour, clip=True)[: args.first]
     else:
         estimates = _images(args, args.first)[0]
     truth = options.images_from(args, estimates.shape[1:3])

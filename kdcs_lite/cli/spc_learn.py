@@ -48,8 +48,11 @@ def add_commands(commands: Any) -> None:
 def calibrate(args: Args) -> None:
     """Estimate the real camera from known images and their readings."""
     from .. import plots, spc
+    from ..files.pictures import is_picture_in
 
     picture = args.picture or Path(args.out).with_suffix(".png")
+    if not args.picture and is_picture_in(picture.resolve(), Path(args.images).resolve()):
+        picture = picture.with_suffix(".pdf")  # A PNG would be read as one more scene next time.
     check_output(args.out, (".npz",), options.inputs(args))
     check_output(picture, (".png", ".pdf", ".svg"), options.inputs(args))
     camera = options.camera_from(args)
@@ -67,7 +70,6 @@ def train(args: Args) -> None:
     After an interruption, the same command goes on from its checkpoint.
     """
     from .. import spc
-    from ..files import read_array
     from ..spc.fit import check_teacher
 
     check_output(args.out, (".npz",), (*options.inputs(args), args.unlabelled))
@@ -83,7 +85,10 @@ def train(args: Args) -> None:
             check_teacher(teacher, camera, images[0, 0, 0].size, recipe)
     if args.readings:
         images, readings = options.pairs_from(args, camera, images)
-    unlabelled = read_array(args.unlabelled) if args.unlabelled else None
+    unlabelled = None
+    if teacher and args.unlabelled:
+        more = options.whole_readings_from(args.unlabelled, args, teacher.camera, teacher.channels)
+        unlabelled = more.values[more.valid.all(axis=1)]
     with resumable(args.out) as checkpoint:
         model = spc.train(
             images,

@@ -4,7 +4,18 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, naming
-from .common import Args, Parser, count, note, numbers, size
+from .common import (
+    Args,
+    Parser,
+    add_image_options,
+    add_text_options,
+    count,
+    note,
+    numbers,
+    size,
+    take,
+    take_images,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -48,7 +59,6 @@ def add_patterns(parser: Parser) -> None:
 
 def camera_from(args: Args, stored: "Camera | None" = None) -> "Camera":
     """The camera that the options describe, or `stored` once any such options agree with it."""
-    from ..files import read_array
     from ..spc import Camera
 
     if getattr(args, "calibration", None):
@@ -69,7 +79,10 @@ def camera_from(args: Args, stored: "Camera | None" = None) -> "Camera":
         raise InputError("--count is for Hadamard patterns; with --matrix, use --keep")
     else:
         with naming(described):
-            array = read_array(described)
+            pixels = image_size[0] * image_size[1]
+            array = take(described, args, width=pixels if args.matrix else 1)
+            if array.ndim == 3 and array.shape[:2] == image_size != array.shape[1:]:
+                array = array.transpose(2, 0, 1)  # as MATLAB stacks them
             camera = (
                 Camera.of(image_size, array)
                 if args.matrix
@@ -89,16 +102,16 @@ def add_images(parser: Parser, what: str) -> None:
     )
     parser.add_argument("--colour", "--color", action="store_true", help="read pictures as RGB")
     parser.add_argument("--first", type=count, metavar="N", help="use only the first N images")
+    add_image_options(parser)
 
 
 def images_from(args: Args, image_size: tuple[int, int]) -> "np.ndarray":
     from ..datasets import load_mnist
-    from ..files import read_images
     from ..images import as_images
 
     if args.images in ("mnist:train", "mnist:test"):
         return as_images(load_mnist(args.images.partition(":")[2])[: args.first], image_size)
-    return read_images(args.images, image_size, args.colour)[: args.first]
+    return take_images(args.images, args, image_size, args.colour)[: args.first]
 
 
 def add_simulation(parser: Parser, source: Any = None) -> None:
@@ -125,7 +138,8 @@ def simulated(camera: "Camera", args: Args) -> "Camera":
 
 
 def add_layout(parser: Parser) -> None:
-    add = parser.add_argument_group("the readings file").add_argument
+    group = parser.add_argument_group("the readings file")
+    add = group.add_argument
     add("--pairs", choices=("interleaved", "columns"), help="each pattern was shown as + and -")
     add("--minus-first", action="store_true", help="the - of each pair comes first")
     add(
@@ -136,8 +150,9 @@ def add_layout(parser: Parser) -> None:
     add(
         "--table", choices=("rows", "columns", "channels"), help="what holds a table's acquisitions"
     )
-    add("--column", type=int, metavar="K", help="use only this column, counted from 0")
-    add("--decimal", choices=("comma", "point"), help="for text that can be read both ways")
+    add("--column", metavar="K", help="the file's column, from 0, or its heading; or 1,3 or 1-3")
+    add("--reading-axes", metavar="NAMES", help="of an array, such as patterns,channels,count")
+    add_text_options(group)
     add("--dark", type=numbers, default=0.0, metavar="LEVEL", help="subtracted from every value")
     add("--samples", type=float, metavar="S", help="a raw trace: the samples in each exposure")
     add("--offset", type=int, default=0, metavar="N", help="samples before the first exposure")
@@ -150,18 +165,28 @@ def add_layout(parser: Parser) -> None:
 
 
 def readings_from(source: str, args: Args, camera: "Camera", channels: int = 1) -> "Readings":
-    from ..files import read_array
     from ..spc import Layout, prepare_readings
 
-    layout = Layout(**{field.name: getattr(args, field.name) for field in fields(Layout)})
+    layout = Layout(
+        **{field.name: getattr(args, field.name) for field in fields(Layout)} | {"column": None}
+    )
     options = {
         name: getattr(args, name) for name in ("masks", "dark", "correct_drift", "skip_dropouts")
     }
     with naming(source):
-        raw = read_array(source, decimal=args.decimal)
+        width = layout.length(camera.patterns.shape[0])
+        raw = take(source, args, True, column=args.column, gaps=args.skip_dropouts, width=width)
         readings = prepare_readings(raw, camera, layout, channels=channels, **options)
     for line in readings.notes:
         note(f"{source}: {line}")
+    return readings
+
+
+def whole_readings_from(source: str, args: Args, camera: "Camera", channels: int) -> "Readings":
+    """As `readings_from`, for training, which needs every pattern."""
+    readings, m = readings_from(source, args, camera, channels), camera.patterns.shape[0]
+    if readings.taken < m:
+        raise InputError(f"{source}: it has readings for {readings.taken} of {m} patterns")
     return readings
 
 
@@ -169,10 +194,8 @@ def pairs_from(
     args: Args, camera: "Camera", images: "np.ndarray"
 ) -> tuple["np.ndarray", "np.ndarray"]:
     """The images with their readings, leaving out pairs that have a skipped dropout."""
-    readings, m = readings_from(args.readings, args, camera), camera.patterns.shape[0]
+    readings = whole_readings_from(args.readings, args, camera, images[0, 0, 0].size)
     values, whole = readings.values[: args.first], readings.valid[: args.first].all(axis=1)
-    if readings.taken < m:
-        raise InputError(f"{args.readings}: it has readings for {readings.taken} of {m} patterns")
     if len(values) != len(images):
         raise InputError(
             f"{args.readings}: it has {len(values)} acquisitions, and {args.images} has "

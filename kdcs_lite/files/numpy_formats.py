@@ -35,10 +35,16 @@ def check_claim(size: int) -> None:
     checks.fits_memory(size, "its content", "split it into smaller files")
 
 
-def read_npy(file: IO[bytes], size: int) -> np.ndarray:
-    """The array in an open `.npy` file of `size` bytes."""
+def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
+    """The shape and the type that an open `.npy` file claims."""
     old = npy.read_magic(file) == (1, 0)
     shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+    return shape, dtype
+
+
+def read_npy(file: IO[bytes], size: int) -> np.ndarray:
+    """The array in an open `.npy` file of `size` bytes."""
+    shape, dtype = read_header(file)
     if dtype.hasobject:
         raise InputError("it holds pickled Python objects, which are never loaded: save numbers")
     claimed = math.prod(shape) * dtype.itemsize

@@ -1,105 +1,209 @@
-"""Picture files, through Pillow, which matplotlib installs."""
+"""Stacks of images from pictures, folders and arrays, and back to pictures."""
 
+import glob
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from .. import checks
 from ..errors import InputError, naming
-from ..images import Size, as_images
-from .arrays import read_array, source_file
+from ..images import Size, as_images, as_size, image_axes, resize, white_of_type
+from .arrays import Selection, read, source_file
 from .atomic import PathLike, atomic_write
 from .numpy_formats import reading
+from .picture_formats import TIFF, read_pages
 
-READABLE = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".gif", ".webp")
-WRITABLE = (".png", ".tif", ".tiff")
+READABLE = (".png", ".jpg", ".jpeg", *TIFF, ".bmp", ".pgm", ".ppm", ".gif", ".webp")
+WRITABLE = (".png", *TIFF)
 
 
-def read_images(source: PathLike, size: Size | None = None, colour: bool = False) -> np.ndarray:
+def read_scenes(
+    source: PathLike,
+    size: int | Size | None = None,
+    colour: bool = False,
+    *,
+    axes: str | None = None,
+    white_level: float | None = None,
+    clip: bool = False,
+) -> Selection:
+    """Take a stack of images from an array file, a picture or a folder, and say what was taken.
+
+    Parameters
+    ----------
+    source : path
+        A folder is read with its subfolders, in natural order: 2.png before 10.png. Each page of
+        a TIFF and each frame of an animation is an image.
+    size : int or (height, width), optional
+        Arrays are resized to it. Pictures are first cropped about their centre to its proportions.
+    colour : bool
+        Read pictures as RGB, not grey.
+    axes, white_level, clip
+        As for `images.as_images`.
+
+    Returns
+    -------
+    Selection
+        Its array is float32 (count, height, width[, channels]), in [0, 1].
+    """
+    path, size = source_file(source), None if size is None else as_size(size)
+    with naming(path):
+        if path.is_dir() or path.suffix.lower() in READABLE:
+            files = _pictures_in(path) if path.is_dir() else [path]
+            stack = _read_pictures(files, size, colour, white_level)
+            images = as_images(
+                stack, axes=image_axes(stack, stack.shape[1:3], look=False), clip=clip
+            )
+            where = f"{len(files)} picture file(s)"
+        else:
+            taken = read(source)
+            axes = axes or image_axes(taken.array, size)
+            images = as_images(taken.array, size, axes=axes, white_level=white_level, clip=clip)
+            where = f"{taken.description}, as {axes}"
+    return Selection(images, f"{len(images)} image(s) of {images.shape[1:]} from {where}")
+
+
+def read_images(
+    source: PathLike,
+    size: int | Size | None = None,
+    colour: bool = False,
+    *,
+    axes: str | None = None,
+    white_level: float | None = None,
+) -> np.ndarray:
     """A float32 stack in [0, 1] from an array file, a picture or a folder of pictures.
 
-    With `size`, arrays are resized to it, and pictures are first cropped about their centre to its
-    proportions. Pictures are read as grey, or as RGB if `colour`, in the natural order of their
-    names: 2.png comes before 10.png.
+    Parameters
+    ----------
+    source, size, colour, axes, white_level
+        As for `read_scenes`.
+
+    Returns
+    -------
+    ndarray (count, height, width[, channels])
     """
-    path = source_file(source)
-    if not (path.is_dir() or path.suffix.lower() in READABLE):
-        with naming(path):
-            return as_images(read_array(source), size)
-    files = _pictures_in(path) if path.is_dir() else [path]
-    first = _read_picture(files[0], size, colour)
-    checks.fits_memory(first.nbytes * len(files), f"{path}: reading it", "use fewer pictures")
-    stack = np.empty((len(files), *first.shape), np.float32)
-    for i, file in enumerate(files):
-        picture = _read_picture(file, size, colour) if i else first
-        if picture.shape != first.shape:
-            raise InputError(f"{file}: its shape {picture.shape} is not the others' {first.shape}")
-        stack[i] = picture
-    return stack
+    return read_scenes(source, size, colour, axes=axes, white_level=white_level).array
 
 
 def _pictures_in(folder: Path) -> list[Path]:
     def natural(file: Path) -> list[str]:
         return [w.zfill(20) if w.isdigit() else w.lower() for w in re.split(r"(\d+)", str(file))]
 
-    files = [
-        file
-        for file in folder.rglob("*")
-        if file.suffix.lower() in READABLE
-        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
-    ]
+    files = [file for file in folder.rglob("*") if is_picture_in(file, folder)]
     if not files:
-        raise InputError(f"{folder}: it holds no pictures ({', '.join(READABLE)})")
+        raise InputError(f"it holds no pictures ({', '.join(READABLE)})")
     return sorted(files, key=natural)
 
 
-def _read_picture(path: Path, size: Size | None, colour: bool) -> np.ndarray:
-    from PIL import Image, ImageOps
-
-    with reading(path, "a picture"), Image.open(path) as opened:
-        picture = ImageOps.exif_transpose(opened)
-        if picture.mode.startswith(("I", "F")):  # Converting these would clip them to 8 bits.
-            pixels = np.asarray(picture) / (1 if picture.mode == "F" else 65535)
-            pixels = np.dstack([pixels] * 3) if colour else pixels
-        else:
-            pixels = np.asarray(picture.convert("RGB" if colour else "L")) / np.float32(255)
-        if size is not None:
-            height, width = pixels.shape[:2]
-            scale = min(height / size[0], width / size[1])
-            top, left = int((height - scale * size[0]) / 2), int((width - scale * size[1]) / 2)
-            pixels = pixels[top : height - top, left : width - left]
-        return as_images(pixels[None], size)[0]
+def is_picture_in(file: Path, folder: Path) -> bool:
+    """Whether reading the folder would take a file of this name."""
+    return (
+        file.suffix.lower() in READABLE
+        and folder in file.parents
+        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+    )
 
 
-def _numbered(path: PathLike, count: int) -> list[Path]:
-    """`path` for one picture; for several, its name with each one's number."""
-    path, digits = Path(path), len(str(count - 1))
-    if count == 1:
-        return [path]
-    return [path.with_stem(f"{path.stem}_{i:0{digits}}") for i in range(count)]
+def _read_pictures(
+    files: list[Path], size: Size | None, colour: bool, white_level: float | None
+) -> np.ndarray:
+    if white_level is not None:
+        checks.positive(white_level, "the white level")
+    images: list[np.ndarray] = []
+    brightest = 0.0  # among pages of 16 bits
+    for index, file in enumerate(files):
+        with reading(file, "a picture"):
+            for page in read_pages(file, colour):
+                if page.white is None:
+                    brightest = max(brightest, page.pixels.max())
+                image = _fitted(page.pixels, size) / np.float32(white_level or page.white or 65535)
+                if images and image.shape != images[0].shape:
+                    raise InputError(
+                        f"its shape {image.shape} is not the others' {images[0].shape}"
+                    )
+                images.append(image)
+                count = len(images) + len(files) - index - 1
+                checks.fits_memory(image.nbytes * count, "reading them all", "use fewer pictures")
+    if white_level is None:
+        white_of_type(np.array([min(brightest, 65535)], np.uint16))
+    return np.array(images)
+
+
+def _fitted(pixels: np.ndarray, size: Size | None) -> np.ndarray:
+    """The centre of a picture, in the proportions of `size`, resized to it."""
+    if size is None:
+        return pixels
+    height, width = pixels.shape[:2]
+    scale = min(height / size[0], width / size[1])
+    top, left = int((height - scale * size[0]) / 2), int((width - scale * size[1]) / 2)
+    return resize(pixels[None, top : height - top, left : width - left], size)[0]
 
 
 def write_pictures(path: PathLike, images: np.ndarray, white: float | None = 1.0) -> list[Path]:
     """Write each image of a stack, and return the files.
 
-    TIFF keeps the values in float32, with a page for each channel. PNG has 8 bits from 0 to
-    `white`; None stands for each image's brightest pixel.
-    """
-    from PIL import Image
+    Parameters
+    ----------
+    path : path
+        A .png or .tif name. Several images get numbered names. They replace all that an earlier
+        call wrote under this name.
+    images : ndarray (count, height, width[, channels])
+        TIFF keeps the values in float32, with a page for each channel.
+    white : float or None
+        PNG has 8 bits from 0 to this. None stands for the brightest pixel of all the images.
 
-    checks.one_of(Path(path).suffix.lower(), WRITABLE, "picture format")
-    png, names = Path(path).suffix.lower() == ".png", _numbered(path, len(images))
+    Returns
+    -------
+    list of Path
+    """
+    path, digits = Path(path), len(str(len(images) - 1))
+    checks.one_of(path.suffix.lower(), WRITABLE, "picture format")
+    png = path.suffix.lower() == ".png"
     if png and images.shape[3:] not in ((), (1,), (3,)):
         raise InputError(f"{path}: PNG cannot hold {images.shape[3]} channels: use .tif or .npy")
+    numbered = [path.with_stem(f"{path.stem}_{i:0{digits}}") for i in range(len(images) + 1)]
+    names = [path] if len(images) == 1 else numbered[:-1]
+    mark = f"kdcs_lite {path.name!a}"  # Only files that carry it are ever removed.
+    pattern = f"{glob.escape(path.stem)}_[0-9]*{path.suffix}"
+    others = {path, *path.parent.glob(pattern)} - {*names}
+    stale = [file for file in others if _software(file) == mark]
+    if len(images) > 1 and numbered[-1] in others - {*stale}:
+        raise InputError(
+            f"{numbered[-1]}: it would pass for the next of these {len(images)} pictures: move it "
+            "away, or choose another name"
+        )
+    white = white or max(images.max(), 1e-30)
     for name, image in zip(names, images, strict=True):
-        planes = np.moveaxis(np.atleast_3d(image), 2, 0)
-        with atomic_write(name) as file:
-            if png:
-                levels = np.clip(image / (white or max(image.max(), 1e-30)), 0, 1) * 255
-                shape = image.shape if len(planes) == 3 else image.shape[:2]
-                Image.fromarray(levels.round().astype(np.uint8).reshape(shape)).save(file, "PNG")
-            else:
-                first, *rest = (Image.fromarray(plane.astype(np.float32)) for plane in planes)
-                first.save(file, "TIFF", save_all=True, append_images=rest)
+        (_write_png(name, image / white, mark) if png else _write_tiff(name, image, mark))
+    for file in stale:
+        file.unlink()
     return names
+
+
+def _write_png(path: Path, image: np.ndarray, mark: str) -> None:
+    from PIL import Image, PngImagePlugin
+
+    levels, text = (np.clip(image, 0, 1) * 255).round().astype(np.uint8), PngImagePlugin.PngInfo()
+    text.add_text("Software", mark)
+    with atomic_write(path) as file:
+        picture = Image.fromarray(levels[..., 0] if levels.shape[2:] == (1,) else levels)
+        picture.save(file, "PNG", pnginfo=text)
+
+
+def _write_tiff(path: Path, image: np.ndarray, mark: str) -> None:
+    import tifffile
+
+    planes = np.moveaxis(np.atleast_3d(image), 2, 0).astype(np.float32)
+    with atomic_write(path) as file:
+        # ImageJ's form tells viewers, and `read_images`, that the pages are channels.
+        tifffile.imwrite(file, planes, imagej=True, metadata={"axes": "CYX"}, software=mark)
+
+
+def _software(path: Path) -> str | None:
+    """The program that a picture names as its maker."""
+    from PIL import Image
+
+    with suppress(OSError), Image.open(path) as picture:
+        return picture.info.get("Software") or getattr(picture, "tag_v2", {}).get(305)
+    return None

@@ -1,196 +1,307 @@
-"""Tables of numbers in text, as instruments and spreadsheets save them."""
+"""Tables of numbers in text, as instruments and spreadsheets save them.
 
-import csv
+A survey of the first and last lines finds the dialect, the headings and the rows of data. Only
+the columns that are then chosen are parsed, a block of lines at a time.
+"""
+
 import re
-import unicodedata
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 
 from .. import checks
-from ..errors import InputError
+from ..errors import AmbiguityError, InputError, option
+from .body import find_body, is_comment
+from .cells import DAMAGED, EMPTY, LOST, NUMBER, OVER_RANGE, WORD, Row, unit_of
+from .dialects import SEPARATORS, find_dialect
 
-MOST_BYTES = 1 << 30
-_EMPTY = " \t,;|\"'"
-# Digits, points, commas, exponents and their signs: one number, or several with commas between.
-_NUMERIC = re.compile(
-    r"(?=.*\d)(?:(?:^|(?<=[,e]))[+-]|[\d.,]|(?<=[\d.])e)++|[+-]?(?:nan|inf(?:inity)?)",
-    re.IGNORECASE,
-)
-_DAMAGED = re.compile(r"[+-]?\d+[.,]\d+\S*|#\S+[!?]|#?n/a", re.IGNORECASE)
-# Apart from _DAMAGED, since a column of labels may hold these words too.
-_LOST = re.compile(r"null|none|missing|n\.?a\.?|\?", re.IGNORECASE)
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?")
-_SWAP = str.maketrans(",.", ".,")
-_ASK = "pass --decimal comma or --decimal point"
-
-Line = tuple[int, str]  # its number in the file, and its text
-Row = tuple[int, list[str]]  # the same, in cells
+_BLANK = " \t,;|\"'\xa0\ufeff"
+_LINE = re.compile(r"[^\n]+")
+_SURVEY_LINES, _BLOCK = 600, 1 << 18  # from each end; characters parsed at once
 
 
-def read_table(path: Path, decimal: str | None = None) -> np.ndarray:
-    """The numbers (rows, columns) below any title and header, without a column of row numbers.
+@dataclass(frozen=True)
+class Gap:
+    """A cell that was read as NaN: its line, counted from 1, and its text."""
 
-    decimal: "comma" or "point", needed only where the file can be read both ways.
+    line: int
+    cell: str
+
+
+class Table:
+    """What a table in text holds. `files.contents` returns one.
+
+    Attributes
+    ----------
+    headings : list of str
+        Those of the file's own columns, from 0; "" or absent where a column has none.
+    columns : ndarray (k,)
+        The columns that hold numbers.
+    lines : (int, int)
+        The first and the last line of data, counted from 1.
+    question : str or None
+        What the user must settle, if the first of those lines may be headings.
     """
-    if decimal is not None:
-        checks.one_of(decimal, ("comma", "point"), "decimal mark")
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"text past {MOST_BYTES >> 30} GB is refused: save it as .npy")
-    text = path.read_text("utf-8-sig", errors="replace").replace("\u2212", "-")
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3})", "", text))
-    if "\0" in text:
-        raise InputError("not UTF-8 text: save it as UTF-8, or as .npy, .npz or .mat")
-    header, lines = _header_and_body(text)
-    del text
-    table = _table(
-        lines, _separator("\n".join(line for _, line in lines), header, decimal), decimal
-    )
-    counted = table[:, 0] - np.arange(len(table))
-    if table.shape[1] > 1 and len(table) >= 4 and counted[0] in (0, 1) and not np.ptp(counted):
-        return table[:, 1:]
-    return table
 
-
-def _table(lines: list[Line], separator: str, decimal: str | None) -> np.ndarray:
-    # Plain numbers have only one reading, and NumPy's parser is several times as fast.
-    if decimal == "point" or (decimal is None and separator != ";"):
-        with suppress(ValueError):
-            delimiter = separator.strip(" ") or None
-            return np.loadtxt(
-                (line for _, line in lines), comments=None, delimiter=delimiter, ndmin=2
+    def __init__(
+        self,
+        text: str,
+        decimal: str | None = None,
+        header_lines: int | None = None,
+        separators: str = SEPARATORS,
+    ) -> None:
+        if decimal is not None:
+            checks.one_of(decimal, ("comma", "point"), "decimal mark")
+        self._text, start = text, None
+        if header_lines is not None:
+            checks.whole(header_lines, 0, "the lines of the header", most=10**9)
+            header = re.match(rf"(?:[^\n\r]*+[\n\r]){{{header_lines}}}+", text)
+            start = header.end() if header else len(text)
+        lines = _survey(text, start or 0)
+        self._dialect = find_dialect([line[:400] for line in lines.values()], decimal, separators)
+        rows = [Row(offset, line, self._dialect) for offset, line in lines.items()]
+        self._comments = [row for row in rows if is_comment(row)]
+        rows = [row for row in rows if not is_comment(row)]
+        body = find_body(rows, start)
+        data, header = rows[body.first : body.last + 1], rows[: body.first]
+        self._surveyed, self._typical = {row.offset: row for row in data}, body.typical
+        self._span = data[0].offset, data[-1].offset + len(data[-1].line)
+        self._header = {_without_digits(row.line) for row in header if WORD in row.kinds}
+        self.lines = self._line(data[0].offset), self._line(data[-1].offset)
+        self.columns = _number_columns([r for r in data if not self._is_header(r)], body.columns)
+        self.headings = self._headings(header, data[0].offset)
+        self.question = None
+        for row in self._comments:
+            labelled = row.kinds == body.typical.kinds and re.match(r"#[^\W\d]", row.line)
+            if labelled and row.offset > max([start or 0, *(r.offset + 1 for r in header)]) - 1:
+                self.question = (
+                    f"line {self._line(row.offset)}: {row.cells[0][:40]!r} may be a label or a "
+                    "comment. Remove the # if it is a label, or put a space after it"
+                )
+        if body.doubtful:
+            first = self.lines[0]
+            self.question = (
+                f"line {first}: {data[0].line[:40]!r} may be headings or data. Pass "
+                f"{option('header_lines', first)} if it is headings, or "
+                f"{option('header_lines', first - 1)} if it is data"
             )
-    rows = _without_labels([(number, _cells(line, separator)) for number, line in lines])
-    if decimal is None:
-        decimal = _decimal_mark([cell for _, cells in rows for cell in cells], separator)
-    return _numbers(rows, decimal)
 
+    def __str__(self) -> str:
+        return f"numbers in {self.describe(self.columns)}"
 
-def _numeric_words(line: str) -> list[bool]:
-    """Which of a line's first words are numbers. A damaged or lost number counts as one."""
-    found = []
-    for word in re.split(r"[\s;|\"']+", line[:2000].strip(_EMPTY)):
-        parts = [word] if _NUMERIC.fullmatch(word) else filter(None, word.split(","))
-        found += [any(p.fullmatch(part) for p in (_NUMERIC, _DAMAGED, _LOST)) for part in parts]
-    return found or [False]
+    def describe(self, columns: Sequence[int] | np.ndarray) -> str:
+        """The columns with their headings and lines: "column 1 (CH1), lines 3 to 514"."""
 
+        def name(j: int) -> str:
+            heading = "".join(self.headings[j : j + 1])
+            return f"{j} ({heading[:30]})" if heading and heading != str(j) else str(j)
 
-def _has_stray_word(line: str, row: str) -> bool:
-    """Whether a line has the row's cells and as many numbers, with one word more."""
-    ours, theirs = (re.findall(r"[,;|\t]", text.strip(_EMPTY)) for text in (line, row))
-    words, numbers = _numeric_words(line), _numeric_words(row)
-    return bool(ours) and ours == theirs and sorted(words) == sorted([False, *numbers])
-
-
-def _header_and_body(text: str) -> tuple[str, list[Line]]:
-    """The body starts at the first line that is mostly numbers, or is built like the last two."""
-    lines = [
-        (number, line)
-        for number, line in enumerate(text.split("\n"), 1)
-        if line.strip(_EMPTY) and (line.lstrip()[0] not in "#%" or _DAMAGED.match(line.lstrip()))
-    ]
-    ends = [_numeric_words(line) for _, line in lines[-2:]]
-    for start, (_, line) in enumerate(lines):
-        if re.fullmatch(r"[,;\t]0([,;\t]\d+)*", line) and lines[-1][1][0].isdigit():
-            continue  # An unnamed index and numbered columns: pandas' header.
-        numeric = _numeric_words(line)
-        share = sum(numeric) / len(numeric)
-        if share > 2 / 3 or (numeric[0] and share >= 1 / 2) or (share and ends == [numeric] * 2):
-            if start and _has_stray_word(lines[start - 1][1], line):
-                start -= 1
-            return lines[start - 1][1] if start else "", lines[start:]
-    raise InputError("it has no rows of numbers")
-
-
-def _separator(body: str, header: str, decimal: str | None) -> str:
-    """The character between cells; a space stands for any run of blanks."""
-    for mark in ";|":
-        if mark in body:
-            return mark
-    if "\t" in body and re.search(r"\S\t+\S", body) and not re.search(r",\s|\S +\S", body):
-        return "\t"
-    if '"' in body and re.search(r'"\s*,|,\s*"', body):
-        return ","
-    if "," not in body or '"' in body or decimal == "comma":
-        return " "
-    words = body.split()
-    if decimal is None and all(_GROUPED.fullmatch(w) for w in words if "," in w) and "." in body:
-        raise InputError(f"{words[0]} may be one number or two: save without thousands separators")
-    if decimal == "point" or "." in body:
-        return ","
-    # Only commas and digits: 1,5 may be one number or two.
-    if not all(re.fullmatch(r"[+-]?\d+(,\d+)?(e[+-]?\d+)?", w, re.IGNORECASE) for w in words):
-        return ","
-    if " " in body.strip() or re.search(r",0\d|,\d+[eE]", body) or not all("," in w for w in words):
-        return " "
-    if header.strip(_EMPTY).count(",") == 1 and ", " not in header:
-        return ","
-    raise InputError(f"{words[0]} may be one number or two: {_ASK}")
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        return line.replace('"', " ").split()
-    if '"' in line:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    else:
-        cells = line.split(separator)
-    return [cell.strip() for cell in cells]
-
-
-def _decimal_mark(cells: list[str], separator: str) -> str:
-    with_commas = [cell for cell in cells if "," in cell]
-    if not all(_GROUPED.fullmatch(cell) for cell in with_commas):
-        return "comma"
-    if with_commas and not any("." in cell or cell.count(",") > 1 for cell in with_commas):
-        raise InputError(f"the comma in {with_commas[0]} may mark decimals or thousands: {_ASK}")
-    # Among whole numbers and semicolons, 1.234 may be a count of thousands.
-    with_points = [cell for cell in cells if "." in cell] if separator == ";" else []
-    if 0 < len(with_points) < len(cells) and all(
-        _GROUPED.fullmatch(c.translate(_SWAP)) for c in with_points
-    ):
-        raise InputError(f"the point in {with_points[0]} may mark decimals or thousands: {_ASK}")
-    return "point"
-
-
-def _without_labels(rows: list[Row]) -> list[Row]:
-    """Leave out columns with no number in any row: margins, names and times of day."""
-    width = max(len(cells) for _, cells in rows)
-    labels = {
-        j
-        for j in range(width)
-        if not any(
-            j < len(c) and (_NUMERIC.fullmatch(c[j]) or _DAMAGED.fullmatch(c[j])) for _, c in rows
+        few = len(columns) <= 8
+        names = (
+            ", ".join(map(name, columns)) if few else f"{name(columns[0])} to {name(columns[-1])}"
         )
-    }
-    if len(rows) == 1:  # Within a single line, such a cell is a lost value.
-        numeric = [j for j in range(width) if j not in labels] or [0]
-        labels = {j for j in labels if j < numeric[0] or (j > numeric[-1] and not rows[0][1][j])}
-    return (
-        [(n, [cell for j, cell in enumerate(cells) if j not in labels]) for n, cells in rows]
-        if labels
-        else rows
+        first, last = self.lines
+        lines = f"line {first}" if first == last else f"lines {first} to {last}"
+        return f"column{'s' * (len(columns) > 1)} {names}, {lines}"
+
+    def numbers(
+        self, columns: Sequence[int] | None = None, gaps: bool = False
+    ) -> tuple[np.ndarray, list[Gap]]:
+        """Parse some columns.
+
+        Parameters
+        ----------
+        columns : sequence of int, optional
+            The file's own, from 0. By default, all that hold numbers.
+        gaps : bool
+            Read any cell that is no number as NaN. A mark for over-range always is.
+
+        Returns
+        -------
+        values : ndarray (rows, columns)
+        gaps : list of Gap
+            The first few cells that were read as NaN.
+        """
+        if self.question:
+            raise AmbiguityError(self.question)
+        chosen = self.columns if columns is None else np.array(columns)
+        (start, stop), blocks = self._span, []
+        found: list[Gap] = []
+        while start < stop:
+            end = self._text.find("\n", start + _BLOCK, stop) % (stop + 1)
+            block = self._plain_block(start, end, chosen, columns is None)
+            if block is None:
+                rows = [
+                    self._values(row, chosen, columns is None, gaps, found)
+                    for row in self._rows(start, end)
+                ]
+                block = np.array(rows).reshape(-1, len(chosen))
+            blocks.append(block)
+            start = end + 1
+        return np.concatenate(blocks) if len(blocks) > 1 else blocks[0], found
+
+    def _line(self, offset: int) -> int:
+        return self._text.count("\n", 0, offset) + self._text.count("\r", 0, offset) + 1
+
+    def _is_header(self, row: Row) -> bool:
+        """Whether a row repeats one above the data, as when a second recording is appended."""
+        return (
+            WORD in row.kinds
+            and _without_digits(row.line) in self._header
+            and (row.kinds != self._typical.kinds)
+        )
+
+    def _headings(self, header: list[Row], start: int) -> list[str]:
+        """The cells of the nearest row that names the columns, or of the one above its units."""
+        last = [
+            r for r in self._comments if (header[-1].offset if header else -1) < r.offset < start
+        ]
+        header = header + [Row(r.offset, r.line.lstrip("#%/ "), self._dialect) for r in last[-1:]]
+        named = [r for r in header[-6:] if len(r.kinds) > self.columns[-1]] or header[-1:]
+        if len(named) > 1 and all(
+            _is_unit(cell) for cell in named[-1].cells[1 : self.columns[-1] + 1] or named[-1].cells
+        ):
+            named.pop()
+        return [" ".join(cell.split()) for cell in named[-1].cells] if named else []
+
+    def _plain_block(
+        self, start: int, end: int, chosen: np.ndarray, whole: bool
+    ) -> np.ndarray | None:
+        """Lines whose chosen cells are plain numbers, by NumPy's much faster parser; else None."""
+        separator, typical = self._dialect.separator, self._typical
+        if end - start > 8 * _BLOCK or ((start, end) == self._span and len(self._surveyed) == 1):
+            return None
+        text = self._text[start:end]
+        if separator == self._dialect.decimal.replace("comma", ","):  # "1,5","2,5"
+            text, separator = text.replace('","', '";"'), ";"
+            text = text.replace(".", "x").replace(",", ".")
+        else:
+            text = self._dialect.plain(text) or ""
+        if re.search("[#%]|//", text) if any(map(text.__contains__, "#%/")) else not text.strip():
+            return None
+        every = len(chosen) == len(typical.kinds) == typical.line[:_BLOCK].count(separator) + 1
+        every = whole and (every or (separator == " " and len(chosen) == len(typical.kinds)))
+        with suppress(ValueError):
+            block = np.loadtxt(
+                text.split("\n"),
+                delimiter=separator.strip(" ") or None,
+                comments=None,
+                quotechar='"',
+                usecols=None if every else chosen.tolist(),
+                ndmin=2,
+            )
+            if every:
+                return block if block.shape[1] == len(chosen) else None
+            # A line with other cells than the rest may be a setting, or hold a shifted value.
+            if separator == " ":
+                regular = len(text.split()) == len(block) * len(typical.cells)
+            else:
+                regular = text.count(separator) == len(block) * (len(typical.cells) - 1)
+            return block if regular and not (self._header and self._has_words(text)) else None
+        return None
+
+    def _has_words(self, text: str) -> bool:
+        """Whether a block has letters, where the typical row has none."""
+        return WORD not in self._typical.kinds and any(letter in text for letter in "aiostuAIOSU")
+
+    def _rows(self, start: int, end: int) -> Iterator[Row]:
+        """The rows of data between two offsets."""
+        for found in _LINE.finditer(self._text, start, end):
+            row = self._surveyed.get(found.start()) or Row(found.start(), found[0], self._dialect)
+            if row.line[:1000].strip(_BLANK) and not is_comment(row) and not self._is_header(row):
+                yield row
+
+    def _ragged(self, row: Row) -> InputError:
+        return InputError(
+            f"line {self._line(row.offset)} has {row.kinds.count(NUMBER)} values, but line "
+            f"{self._line(self._typical.offset)} has {len(self.columns)}"
+        )
+
+    def _values(
+        self, row: Row, chosen: np.ndarray, whole: bool, gaps: bool, found: list[Gap]
+    ) -> np.ndarray:
+        """The chosen cells of one row. Those that are read as NaN are added to `found`."""
+        typical, width = self._typical, self.columns[-1] + 1
+        if whole and row.kinds[width : width + 1] == NUMBER:
+            raise self._ragged(row)
+        if row.is_plain and chosen.max() < len(row.kinds):
+            return row.values[chosen]
+        values = np.full(len(chosen), np.nan, row.values.dtype)
+        for i, j in enumerate(chosen.tolist()):
+            cell = "".join(row.cells[j : j + 1])
+            if row.kinds[j : j + 1] == NUMBER:
+                values[i] = row.values[j]
+                if cell[-1].isdigit() or unit_of(cell) == unit_of(
+                    "".join(typical.cells[j : j + 1])
+                ):
+                    continue
+                fault = f"{cell!r} has another unit than line {self._line(typical.offset)}"
+            elif gaps or OVER_RANGE.fullmatch(cell):
+                found += [Gap(self._line(row.offset), cell)] if len(found) < 3 else []
+                continue
+            elif whole and j >= len(row.cells) and row.kinds.count(NUMBER) == i:
+                raise self._ragged(row)
+            elif cell:
+                fault = f"{cell[:40]!r} is not a number with a decimal {self._dialect.decimal}"
+            else:
+                fault = f"the cell in column {j} is empty"
+            raise InputError(f"line {self._line(row.offset)}: {fault}. Write NaN for a lost value")
+        return values
+
+
+def _survey(text: str, start: int) -> dict[int, str]:
+    """The lines that are not blank, by their offsets: from both ends, and a few from between."""
+    lines: dict[int, str] = {}
+
+    def add(offset: int, most: int, characters: int) -> int:
+        """Add whole lines from an offset on, and return where they end."""
+        for count, found in enumerate(_LINE.finditer(text, offset)):
+            if found.start() not in lines and found[0].strip(_BLANK):
+                lines[found.start()] = found[0]
+            if count >= most or (count > 1 and found.end() > offset + characters):
+                return found.end()
+        return len(text)
+
+    head = add(max(text.rfind("\n", 0, max(start - 2000, 0)), 0), _SURVEY_LINES, _BLOCK)
+    tail = len(text.rstrip(_BLANK + "\n")) if head < len(text) else head
+    end = tail
+    for count in range(_SURVEY_LINES // 2):
+        if tail <= head or (count > 2 and end - tail > _BLOCK // 4):
+            break
+        tail = max(text.rfind("\n", 0, tail), 0)
+    for offset in np.linspace(head, tail, 20, dtype=int) if tail > head + _BLOCK else ():
+        if (found := text.find("\n", offset, offset + 10_000)) > 0:
+            add(found, 0, 0)
+    add(max(tail, head), len(text), end - tail)
+    return dict(sorted(lines.items()))
+
+
+def _without_digits(line: str) -> str:
+    return re.sub(r"[\d\ufeff]+", "", line[:1000]).strip(_BLANK)
+
+
+def _is_unit(cell: str) -> bool:
+    return not cell or bool(
+        re.fullmatch(r"[(\[].*[)\]]|[mµun]?s|seconds?|nm", cell, re.I) or unit_of(f"1{cell}")
     )
 
 
-def _numbers(rows: list[Row], decimal: str) -> np.ndarray:
-    table: list[np.ndarray] = []
-    for number, cells in rows:
-        values = []
-        for cell in cells:
-            plain = cell.translate(_SWAP) if decimal == "comma" else cell
-            if "," in plain and _GROUPED.fullmatch(plain):
-                plain = plain.replace(",", "")
-            try:
-                values.append(float(plain))
-            except ValueError:
-                what = f"{cell[:40]!r} is not a number with a decimal {decimal}"
-                raise InputError(f"line {number}: {what if cell else 'a cell is empty'}") from None
-        if table and len(values) != len(table[0]):
-            raise InputError(
-                f"line {number} has {len(values)} values, but line {rows[0][0]} has {len(table[0])}"
-            )
-        table.append(np.array(values))
-    return np.array(table)
+def _number_columns(rows: list[Row], usual: np.ndarray) -> np.ndarray:
+    """The `usual` columns, and others that seem to have lost numbers, not to hold remarks."""
+    if all(row.kinds == NUMBER * len(usual) for row in rows):
+        return usual
+    width = max(len(row.kinds) for row in rows)
+    kinds = np.array(
+        [
+            np.frombuffer(row.kinds.replace(DAMAGED, NUMBER).ljust(width, EMPTY).encode(), "S1")
+            for row in rows
+        ]
+    )
+    numbers, lost, words = ((kinds == kind.encode()).sum(axis=0) for kind in (NUMBER, LOST, WORD))
+    j = np.arange(width)
+    between = (usual[0] < j) & (j < usual[-1])
+    keep = np.isin(j, usual) | ((numbers > words) & (between | (2 * numbers >= len(rows))))
+    keep |= between & ((lost > words) | (len(rows) == 1))
+    return np.flatnonzero(keep)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import metrics
+from ..errors import naming
 from ..images import as_images, from_signals
 from .model import Model
 
@@ -23,9 +24,28 @@ class Score:
         )
 
 
-def score(images: ArrayLike, estimates: np.ndarray) -> Score:
-    """How near `estimates`, clipped to [0, 1], are to `images` at their size."""
-    clipped = np.clip(estimates, 0, 1)
+def score(images: ArrayLike, estimates: ArrayLike) -> Score:
+    """How near `estimates`, clipped to [0, 1], are to `images` at their size.
+
+    Parameters
+    ----------
+    images, estimates : array (count, height, width[, channels])
+        Floats in [0, 1], uint8 or uint16.
+
+    Returns
+    -------
+    Score
+        The mean PSNR in dB, and the mean SSIM.
+
+    Examples
+    --------
+    >>> print(score(np.full((1, 4, 4), 0.3), np.full((1, 4, 4), 51, np.uint8)))
+    PSNR 20.00 dB
+    """
+    estimates = np.asarray(estimates)
+    size = estimates.shape[1:3] if estimates.ndim > 2 and min(estimates.shape[1:3]) else None
+    with naming("the estimates"):
+        clipped = as_images(estimates, size, clip=True)
     truth = as_images(images, clipped.shape[1:3])
     if truth.shape[3:] == (1,) or clipped.shape[3:] == (1,):
         truth, clipped = (a[..., 0] if a.shape[3:] == (1,) else a for a in (truth, clipped))

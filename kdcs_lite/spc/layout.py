@@ -5,25 +5,40 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import checks
-from ..errors import InputError
+from ..errors import AmbiguityError, InputError, option
+from ..images import arranged
 
 PAIRS = ("interleaved", "columns")
 TABLES = ("rows", "columns", "channels")
+AXES = ("count", "patterns", "channels")
 
 
 @dataclass(frozen=True)
 class Layout:
     """The arrangement of a file's values. Each field is the command-line option of its name.
 
-    pairs: each pattern was shown as + then −, stored "interleaved" or in two "columns".
-    minus_first: the − exposure of each pair comes first.
-    table: whether the "rows" or "columns" of a table are acquisitions, or its columns "channels".
-        It is needed only where the table's shape does not tell.
-    column: the one column of a table to use, counted from 0.
-    samples: for a raw trace, the samples in each exposure; it need not be whole.
-    offset: the samples before the first exposure.
-    settle: the samples at the start of each exposure that are ignored.
-    keep: use only the first this many patterns.
+    Parameters
+    ----------
+    pairs : {"interleaved", "columns"}, optional
+        Each pattern was shown as + then −, stored in turn or in two columns.
+    minus_first : bool
+        The − exposure of each pair comes first.
+    table : {"rows", "columns", "channels"}, optional
+        Whether a table's rows or columns are acquisitions, or its columns channels. It is needed
+        only where the table's shape does not tell.
+    column : int, optional
+        The one column of the array to use, counted from 0. `files.read` takes a file's own.
+    samples : float, optional
+        For a raw trace, the samples in each exposure; it need not be whole.
+    offset : int
+        The samples before the first exposure.
+    settle : int
+        The samples at the start of each exposure that are ignored.
+    keep : int, optional
+        Use only the first this many patterns.
+    reading_axes : str, optional
+        The order of the array's axes, from count, patterns, pairs and channels, such as
+        "patterns,channels,count".
     """
 
     pairs: str | None = None
@@ -34,6 +49,7 @@ class Layout:
     offset: int = 0
     settle: int = 0
     keep: int | None = None
+    reading_axes: str | None = None
 
     def __post_init__(self) -> None:
         if self.pairs is not None:
@@ -47,9 +63,16 @@ class Layout:
                 self.samples, self.settle + 1, "samples, which include the settling time,"
             )
         elif self.settle:
-            raise InputError("a settling time needs the samples in each exposure: pass --samples")
+            raise InputError(
+                f"a settling time needs the samples in each exposure: pass {option('samples')}"
+            )
         if self.keep is not None:
             checks.whole(self.keep, 1, "the patterns to keep")
+
+    def length(self, m: int) -> int:
+        """The values in a whole acquisition of m patterns."""
+        each = 2 if self.pairs == "interleaved" else 1
+        return self.offset + round(m * each * (self.samples or 1))
 
 
 def exposures(values: np.ndarray, m: int, layout: Layout, channels: int = 1) -> np.ndarray:
@@ -62,11 +85,13 @@ def exposures(values: np.ndarray, m: int, layout: Layout, channels: int = 1) -> 
         if values.ndim != 2 or not 0 <= layout.column < values.shape[1]:
             raise InputError(f"an array of shape {values.shape} has no column {layout.column}")
         values = values[:, layout.column]
+    if layout.reading_axes is not None:
+        order = (*AXES[:2], "pairs", AXES[2]) if layout.pairs == "columns" else AXES
+        values = arranged(values, layout.reading_axes, order, optional=("count", "channels"))
     if layout.pairs == "columns":
         series = _from_pair_columns(values)
     else:
-        length = layout.offset + round(m * each * (layout.samples or 1))
-        series = _from_table(values, length, layout, channels)[:, :, None]
+        series = _from_table(values, layout.length(m), layout, channels)[:, :, None]
     series = _averaged(series[:, layout.offset :], layout, m * each)
     taken = series.shape[1] // each  # A pair that was cut in half is dropped.
     if layout.keep is None and taken > m:
@@ -77,7 +102,8 @@ def exposures(values: np.ndarray, m: int, layout: Layout, channels: int = 1) -> 
     if layout.keep is None and layout.samples is None and 0 < lost <= 2:
         raise InputError(
             f"it is {lost} short of {m * each} readings. A value lost on the way would shift all "
-            f"later ones: write NaN in its place, or pass --keep {taken} if only the end is missing"
+            f"later ones: write NaN in its place, or pass {option('keep', taken)} if only the "
+            "end is missing"
         )
     taken = min(taken, m, layout.keep or m)
     shown = series[:, : taken * each].reshape(len(series), taken, -1, series.shape[3])
@@ -91,7 +117,7 @@ def _from_pair_columns(values: np.ndarray) -> np.ndarray:
     if values.ndim not in (3, 4) or values.shape[2] != 2:
         raise InputError(
             "pairs in columns need shape (patterns, 2) or (count, patterns, 2[, channels]); for "
-            "values that alternate + and −, pass --pairs interleaved"
+            f"values that alternate + and −, pass {option('pairs', 'interleaved')}"
         )
     return values.reshape(*values.shape[:3], -1)
 
@@ -101,28 +127,50 @@ def _from_table(values: np.ndarray, length: int, layout: Layout, channels: int) 
     if values.ndim > 3:
         raise InputError(f"readings must be (count, patterns[, channels]), not {values.shape}")
     if values.ndim == 3:
+        if layout.reading_axes is None and values.shape[1] != length and length in values.shape:
+            axes = "patterns,channels,count" if len(values) == length else "count,channels,patterns"
+            raise AmbiguityError(
+                f"readings of shape {values.shape} do not have an acquisition's {length} values "
+                f"along their second axis: name the axes, as in {option('reading_axes', axes)}"
+            )
         return values
     values = np.atleast_2d(values)
     rows, columns = values.shape
     table = layout.table
+    if table is None and rows == columns == length > 1 and not _runs_along_rows(values):
+        raise AmbiguityError(
+            f"a square table of {rows} x {columns} reads both ways: {_ask_table()}"
+        )
     if table is None and (columns == length or rows == 1):
         table = "rows"
     elif table is None and columns in (1, channels):
         table = "channels"
     elif table is None and columns == 2:
         raise InputError(
-            f"it has two columns of {rows}: pass --pairs columns if they are + and −, --column 1 "
-            "if the first is time, or --table columns if they are two acquisitions"
+            f"it has two columns of {rows}: pass {option('pairs', 'columns')} if they are + and −, "
+            f"{option('column')} to choose one, or {option('table', 'columns')} if they are two "
+            "acquisitions"
         )
     elif table is None:
         raise InputError(
             f"a table of {rows} x {columns} does not have an acquisition's {length} values in each "
-            "row. Check the patterns or the model and --pairs, or say what holds acquisitions with "
-            "--table rows or --table columns, or --table channels for one in colour"
+            f"row. Check the patterns or the model and {option('pairs')}, choose a "
+            f"{option('column')}, or {_ask_table()}"
         )
     if table == "channels":
         return values[None]
     return (values if table == "rows" else values.T)[..., None]
+
+
+def _ask_table() -> str:
+    rows, columns, channels = (option("table", table) for table in TABLES)
+    return f"say what holds acquisitions with {rows} or {columns}, or {channels} for one in colour"
+
+
+def _runs_along_rows(table: np.ndarray) -> bool:
+    """Whether each row, and not each column, opens with the peak that the all-on pattern gives."""
+    in_rows, in_columns = (np.mean(abs(table).argmax(axis) < 2) for axis in (1, 0))
+    return bool(in_rows > 0.9 and in_columns < 0.5)
 
 
 def _averaged(trace: np.ndarray, layout: Layout, wanted: int) -> np.ndarray:
@@ -142,10 +190,11 @@ def _averaged(trace: np.ndarray, layout: Layout, wanted: int) -> np.ndarray:
 
 def _too_many(length: int, m: int, layout: Layout) -> str:
     if layout.pairs is None and length <= 2 * m:
-        advice = "if they alternate + and −, pass --pairs interleaved"
+        advice = f"if they alternate + and −, pass {option('pairs', 'interleaved')}"
     else:
-        advice = "for a raw trace, pass --samples with the number in each exposure"
+        advice = f"for a raw trace, pass {option('samples')} with the number in each exposure"
     return (
         f"it has {length} readings for {m} patterns{' in pairs' * bool(layout.pairs)}: check the "
-        f"patterns or the model; {advice}; to use only the first patterns' readings, pass --keep"
+        f"patterns or the model; {advice}; to use only the first patterns' readings, pass "
+        f"{option('keep')}"
     )

@@ -21,12 +21,23 @@ PICTURES = ("png", "bmp", "tif")
 
 
 def frames(camera: Camera, kind: str = "pairs", device: Size | None = None) -> Iterator[np.ndarray]:
-    """Each frame in turn: int8 ±1 for "signed", else uint8 0/1; "pairs" gives + and then −.
+    """Each frame in turn, as the mirror device shows it.
 
-    On a `device` of (height, width) mirrors, a pixel becomes the largest square block that fits.
-    The pattern is centred, and the mirrors around it are 0.
+    Parameters
+    ----------
+    camera : Camera
+    kind : {"pairs", "01", "signed"}
+        + and then − as uint8 0/1; the + mask alone; or int8 ±1.
+    device : (height, width), optional
+        In mirrors. A pixel becomes the largest square block that fits. The pattern is centred,
+        and the mirrors around it are 0.
+
+    Yields
+    ------
+    ndarray (height, width)
     """
     checks.one_of(kind, KINDS, "kind of patterns")
+    device = None if device is None else as_size(device)
     block, margins = placement(camera.size, device)
     for rows in camera.patterns.row_blocks():
         if not np.isin(rows, (-1, 0, 1)).all():
@@ -55,8 +66,29 @@ def write_patterns(
     device: Size | None = None,
     picture: str = "png",
     show_progress: bool = False,
+    *,
+    on: int = 1,
 ) -> int:
-    """Write the frames to one `.npy`, or as 1-bit pictures in a new folder. Returns their count."""
+    """Write the frames to one `.npy`, or as 1-bit pictures in a new folder.
+
+    Parameters
+    ----------
+    path : path
+        A `.npy` file for an array (frames, height, width), or a new or empty folder.
+    camera, kind, device
+        As for `frames`.
+    picture : {"png", "bmp", "tif"}
+    show_progress : bool
+    on : int
+        The byte for a mirror that is on, in a `.npy`: 255 for drivers that read the highest bit.
+
+    Returns
+    -------
+    int
+        The number of frames.
+    """
+    checks.whole(on, 1, "the value of a mirror that is on", most=1 if kind == "signed" else 255)
+    device = None if device is None else as_size(device)
     path, count = Path(path), camera.patterns.shape[0] * (2 if kind == "pairs" else 1)
     with share_bar("patterns", 0, show_progress) as show:
 
@@ -66,7 +98,8 @@ def write_patterns(
                 show(i / count)
 
         if path.suffix.lower() == ".npy":
-            _write_array(path, shown(), (count, *(device or camera.size)), kind == "signed")
+            shape = (int(count), *as_size(device or camera.size))
+            _write_array(path, (frame * int(on) for frame in shown()), shape, kind == "signed")
         elif kind == "signed":
             raise InputError("a 1-bit picture cannot hold ±1: write pairs or 0/1 masks, or a .npy")
         else:
@@ -96,11 +129,15 @@ def _write_folder(folder: Path, items: Iterator[np.ndarray], count: int, picture
 
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder}: it is not an empty folder; name a new one, or a .npy file")
+    if folder.resolve() == Path.cwd():
+        raise InputError(f"{folder}: it is the working folder; name a new one, such as frames")
     temporary = temporary_beside(folder.resolve())
     temporary.mkdir(parents=True)
     try:
         for i, frame in enumerate(items):
             Image.fromarray(frame.view(bool)).save(temporary / f"{i:0{len(str(count))}}.{picture}")
+        if folder.exists():  # Windows renames nothing onto a folder, even an empty one.
+            folder.resolve().rmdir()
         os.replace(temporary, folder.resolve())
     finally:
         shutil.rmtree(temporary, ignore_errors=True)

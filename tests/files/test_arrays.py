@@ -16,73 +16,6 @@ from scipy.io import savemat
 
 from kdcs_lite import InputError, datasets, files
 
-TABLE = [[1.5, -2], [0.03, 4e-3], [1000.25, 6]]
-COLUMN = [[1.5], [-2], [0.03]]
-
-
-def read_text(folder, text, **options):
-    (folder / "t.csv").write_bytes(text.encode())
-    return files.read_array(folder / "t.csv", **options).tolist()
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("1.5,-2\n0.03,4e-3\n1000.25,6\n", TABLE),
-        ("\ufeffRun 7, lamp on\r\n\r\nplus;minus\r\n1,5;-2\r\n;\r\n0,03;4E-3\r\n1.000,25;6", TABLE),
-        ("# comment\n 1.5   \u22122\n.03\t+4e-3 \n1000.25 6\n", TABLE),
-        ("1,5\t-2\t\n0,03\t0,004\t\n1000,25\t6\t\n", TABLE),
-        ('"+","-"\r"1,5","-2"\r"0,03","0,004"\r"1000,25","6"\r', TABLE),
-        (',a,b\n,1.5,-2\n,0.03,0.004\n,"1,000.25",6\n', TABLE),
-        ("1.5 | -2\n0.03 | 0.004\n1000.25 | 6", TABLE),
-        ("2026-01-02 12:00\nvolts\n1,5\n-2\n0,03\n", COLUMN),
-        ("Channel 1\n1.5,\n-2,\n0.03,\n", COLUMN),
-        ("Image 64 64\n1.5,-2\n0.03,4e-3\n1000.25,6\n", TABLE),
-        ("Row 1,Row 2\n1.5,-2\n0.03,4e-3\n1000.25,6\n", TABLE),
-        ("1,5 -2 0,03", [[1.5, -2, 0.03]]),
-        ("0E+00,2.5E+03\n1E+00,-2E-01", [[0, 2500], [1, -0.2]]),
-        ("time,volts,by\n12:00:01,1.5,Ann\n12:00:02,-2,Ann\n12:00:03,０.03,Bo", COLUMN),
-        ("2\xa0436,5;1\n", [[2436.5, 1]]),
-        ("1, 5, 30\n", [[1, 5, 30]]),
-        ("plus,minus\n12,34\n56,78\n", [[12, 34], [56, 78]]),
-        ("12,-34\n56,78\n", [[12, -34], [56, 78]]),
-        (",0\n0,1.5\n1,2.5\n2,3.5\n3,4.5\n", [[1.5], [2.5], [3.5], [4.5]]),
-    ],
-)
-def test_text_as_people_save_it(tmp_path, text, expected):
-    assert read_text(tmp_path, text) == expected
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("12,34\n56,78\n", "--decimal"),
-        ("1,234;5,678\n", "--decimal"),
-        ("1.5\nbroken\n2.5\n", "line 2: 'broken'"),
-        ("1.5x\n2.5\n", "line 1"),
-        ("#N/A\n2.5\n", "line 1"),
-        ("a,b\nabout 1.5,2.5\n3.5,4.5\n5.5,6.5\n", "line 2: 'about 1.5'"),
-        ("NULL\n2.5\n", "line 1: 'NULL'"),
-        ("a,b\nmissing,1.5\n2.5,3.5\n4.5,5.5\n", "line 2: 'missing'"),
-        ("None;?;1,5\n2,5;3,5;4,5\n", "line 1: 'None'"),
-        ("1.5,,2.5\n", "empty"),
-        ("1 2 3\n4 5\n", "line 2 has 2 values"),
-        ("1,5;2.5\n", "'2.5'"),
-        ("#DIV/0!,1.5\n2.5,3.5\n", "line 1"),
-        ("2.436;12\n923;1.514\n", "--decimal"),
-        ("title\n", "no rows"),
-    ],
-)
-def test_unclear_text_names_the_cause(tmp_path, text, cause):
-    with pytest.raises(InputError, match=rf"t\.csv: .*{cause}"):
-        read_text(tmp_path, text)
-
-
-def test_the_decimal_option_settles_it(tmp_path):
-    assert read_text(tmp_path, "12,34\n56,78\n", decimal="comma") == [[12.34], [56.78]]
-    assert read_text(tmp_path, "12,34\n56,78\n", decimal="point") == [[12, 34], [56, 78]]
-    assert read_text(tmp_path, "1,234;5,678\n", decimal="point") == [[1234, 5678]]
-
 
 @pytest.mark.parametrize("suffix", [".npy", ".mat", ".csv", ".TXT"])
 def test_arrays_come_back_as_written(tmp_path, rng, suffix):
@@ -195,13 +128,3 @@ def test_mnist_is_downloaded_once_and_checked(tmp_path, monkeypatch):
         assert np.array_equal(datasets.load_mnist("test", url=url), images)
     assert np.array_equal(datasets.load_mnist("test", url=url), images)  # The server is gone.
     assert np.array_equal(datasets.load_mnist("test", folder=tmp_path), images)
-
-
-@given(st.integers(0, 999), st.sampled_from([",", ", ", "\t", " ", " | "]), st.sampled_from("fe"))
-def test_plain_text_reads_the_same_with_a_column_of_labels(tmp_path_factory, seed, gap, style):
-    rng, folder = np.random.default_rng(seed), tmp_path_factory.getbasetemp()
-    table = rng.normal(size=rng.integers(2, 6, 2)) * 10.0 ** rng.integers(-2, 5)
-    cells = [[f"{value:.3{style}}" for value in row] for row in table]
-    for label in ([], ["ok"]):
-        text = "\n".join(gap.join(row + label) for row in cells)
-        assert read_text(folder, text) == [[*map(float, row)] for row in cells]

@@ -20,7 +20,7 @@ from kdcs_lite.cli.main import main
 from kdcs_lite.experiments import plans
 from kdcs_lite.experiments.data import Sources
 
-STORED = Path(__file__).parent / "stored" / "version_1"
+STORED = Path(__file__).parent.parent / "stored" / "version_1"
 ROUNDS = int(os.environ.get("KDCS_FUZZ", 25))
 ODD_VALUES = (None, -1, 0, 10**12, 0.5, float("nan"), "text", [], {}, [[1, 2]])
 RECOVER = "design recover y8.npy --matrix A.npy --design bad.npz --out out.npy"
