@@ -22,7 +22,7 @@ def lab(kdcs, digits):
 
 
 def psnr(kdcs, options):
-    return json.loads(kdcs(f"spc evaluate --images unseen.npy --json {options}").splitlines()[-1])[
+    return json.loads(kdcs(f"spc evaluate --images unseen.npy --json {options}").splitlines()[0])[
         "psnr"
     ]
 

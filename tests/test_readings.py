@@ -40,15 +40,15 @@ def test_layouts(raw, layout, expected):
 @pytest.mark.parametrize(
     ("raw", "layout", "advice"),
     [
-        (PAIRS[0].ravel(), Layout(), "--pairs interleaved"),
+        (PAIRS[0].ravel(), Layout(), 'pairs="interleaved"'),
         (PAIRS[0].ravel()[:150], Layout(), "--pairs"),
-        (PAIRS[0], Layout(), "--pairs columns"),
+        (PAIRS[0], Layout(), 'pairs="columns"'),
         (PAIRS[0, :, 0], Layout(), "--masks 01"),
-        (PAIRS[0].ravel(), Layout(pairs="columns"), "--pairs interleaved"),
-        (Y.T, Layout(), "--table"),
-        (PAIRS[0].ravel()[1:], INTERLEAVED, "--keep 199"),
+        (PAIRS[0].ravel(), Layout(pairs="columns"), 'pairs="interleaved"'),
+        (Y.T, Layout(), "table="),
+        (PAIRS[0].ravel()[1:], INTERLEAVED, "keep=199"),
         (PAIRS[0, :, ::-1], Layout(pairs="columns"), "--minus-first"),
-        (Y[0].repeat(5), Layout(), "--samples"),
+        (Y[0].repeat(5), Layout(), "samples"),
         (np.where(np.arange(200) == 9, np.nan, Y[0]), Layout(), "--skip-dropouts"),
     ],
 )

@@ -117,6 +117,8 @@ class _Fit:
         timed = all(row.kinds[j : j + 1] != WORD for j, kind in enumerate(lead) if kind == TIME)
         if TIME in kinds or not timed or re.fullmatch(r"[-=*#_\s,;|+]+", row.line[:2000]):
             return False
+        if TIME in lead and row.kinds.startswith(lead) and len(row.cells) > self.columns[0]:
+            return True  # It has its time, whatever became of its values.
         if WORD in kinds:  # One unknown mark, after a time or a counter, is a lost value.
             return kinds[0] == NUMBER and kinds.count(WORD) == 1 and self._same_style(row)
         return any(kind in kinds for kind in (NUMBER, LOST, DAMAGED))
@@ -162,5 +164,8 @@ class _Fit:
             return False
         if _is_even(row.values[np.isfinite(row.values)].real if numbers else np.zeros(1)):
             return False
-        lettered = row.dialect.separator == " " and numbers == len(self.columns) > 1
+        spaced = row.dialect.separator == " " and not re.search("[:=]", row.line)
+        lettered = (
+            spaced and numbers == len(self.columns) and (numbers > 1 or row.kinds == WORD + NUMBER)
+        )
         return lettered or (WORD in kinds and kinds.count(NUMBER) >= max(len(kinds) - 1, 1))

@@ -43,10 +43,10 @@ def read_text(path: Path) -> str:
     matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=100)
     text = str(min(matches, key=lambda match: (match.chaos > 2, _ENCODINGS.index(match.encoding))))
     del content, matches
-    text = text.rstrip("\0\x1a")
-    if "\0" in text:
+    text = text.rstrip("\0\x1a")  # Loggers pad files and fields with these.
+    if re.search("[\x01-\x08]", text[:10_000]):
         raise InputError("it is not text: save it as CSV, .xlsx, .npy, .npz, .mat or .h5")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
     return _QUOTED_LINE_BREAK.sub(lambda cell: cell[0].replace("\n", "\r"), text)
 
 

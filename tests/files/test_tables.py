@@ -119,6 +119,8 @@ def test_columns_count_as_in_the_file(tmp_path, text, column):
         ("0\n1.5\n2.5\n0.5\n0.7\n", "header_lines=1"),
         ("1,0.5\n2,0.7\n3,0.1\n4,0.2\n", "t.csv:0- takes all"),
         ("#A,1.5\nB,0.03\nC,2.5\n", "a label or a comment"),
+        ("t,v\n12:00:01,\n12:00:02,1.5\n12:00:03,2.5\n", "line 2: the cell in column 1"),
+        ("volts\nabout 1.5\n2.5\n3.5\n", "line 2: 'about"),
         ("title\n", "no rows"),
     ],
 )
