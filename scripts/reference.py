@@ -33,9 +33,11 @@ API = {
     "solvers": "linear_inverse regularised basis_pursuit lasso lmmse_gain conjugate_gradients",
     "nn": """conv_stack conv3x3 dense dense_stack frozen batch_norm NormalEquations he_normal
         value_and_grad Adam Soap Schedule""",
+    "unrolled": """fit Network Stage Source Simulated Recorded Recipe Model Model.estimate
+        Model.stages Model.save Model.load Input""",
     "training": "train Settings shuffled Stage Distillation distillation_loss",
     "files": """contents Table Table.numbers Variable read Selection read_array write_array
-        read_scenes read_images write_pictures""",
+        read_scenes read_images write_pictures digest""",
     "images": "as_images to_signals",
     "metrics": "psnr ssim",
     "datasets": "mnist_sample load_mnist power_law_sparse",

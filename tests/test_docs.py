@@ -13,14 +13,16 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 
 @pytest.mark.parametrize(
-    "page", ["camera.md", "design.md", "export.md", "library.md", "mimo.md", "studies.md"]
+    "page",
+    ["camera.md", "design.md", "export.md", "library.md", "mimo.md", "networks.md", "studies.md"],
 )
 def test_page_runs(kdcs, page):
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
     assert blocks
+    variables = {}
     for language, code in blocks:
         if language == "python":
-            exec(code, {})
+            exec(code, variables)
         else:
             for line in code.splitlines():
                 print(kdcs(re.sub(r"--minutes \S+", "--steps 20", line.removeprefix("kdcs "))))

@@ -26,21 +26,22 @@ def add_budget(parser: Parser, default: str) -> Any:
     group.add_argument(
         "--lambda-grad",
         type=float,
-        help="use the printed losses, with this weight on the gradients",
+        help="use the paper's losses, with this weight on the gradients",
     )
     group.add_argument("--lambda-out", type=float, help="likewise, with this weight on the outputs")
     group.add_argument("--fresh", action="store_true", help="never start from a teacher's weights")
     return group
 
 
-def changed_recipe(preset: Any, printed: Any, network: str, args: Args, **more: Any) -> Any:
+def changed_recipe(preset: Any, paper_losses: Any, network: str, args: Args, **more: Any) -> Any:
+    """The preset with the command's changes. Either λ puts the paper's losses in its place."""
     from ..training import varied
 
     changes = {name: getattr(args, name) for name in ("stages", "batch", "rate", "schedule")}
     changes["warm_start"] = preset.warm_start and not args.fresh
     weights = {"gradient": args.lambda_grad, "output": args.lambda_out}
-    if args.lambda_grad is not None or args.lambda_out is not None:  # The printed losses are meant.
-        preset = replace(preset, distillation=printed)
+    if args.lambda_grad is not None or args.lambda_out is not None:
+        preset = replace(preset, distillation=paper_losses)
     return varied(preset, network, changes | more | {"distillation": weights})
 
 

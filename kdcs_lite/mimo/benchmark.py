@@ -17,6 +17,17 @@ def detnet_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
     """Vectors a second for inference, a training step and a distillation step.
 
     Ninety layers, 30 symbols and 60 observations, in float32. A step includes drawing its batch.
+
+    Parameters
+    ----------
+    batch : int
+    seconds : float, optional
+        How long each of the three is timed.
+
+    Returns
+    -------
+    dict of float
+        The rates "infer", "train" and "distill".
     """
     link, rng = Link(30, 60, "bpsk", "detnet", real=True), np.random.default_rng(0)
     recipe = replace(PRESETS["paper"], batch=batch)
@@ -27,6 +38,8 @@ def detnet_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
     A, y, noise = (observed[name] for name in ("A", "y", "noise"))
     times = {"infer": best_seconds(lambda: detect(A, y, "bpsk", noise, detector=model), seconds)}
     for name, teacher in (("train", None), ("distill", model.unrolled)):
-        objective = Objective(network, source, recipe.for_teacher(None), teacher, source)
+        objective = Objective(
+            network, source, recipe.for_teacher(None), teacher, source if teacher else None
+        )
         times[name] = step_seconds(objective, params, seconds)
     return {name: round(batch / time, 1) for name, time in times.items()}

@@ -161,7 +161,7 @@ def train(
     source, teacher_source = Transmissions(link, snr_db, network.dtype), None
     if teacher is not None:
         teacher.check_fits(link.n, link.constellation)
-        if plan.distillation.runs_teacher and plan.distillation.readings != "student":
+        if plan.distillation.teacher_observes:
             error = {name: teacher.link[name] for name in ("sigma", "pilots")}
             teacher_source = replace(source, link=replace(link, **error))
 

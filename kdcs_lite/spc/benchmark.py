@@ -22,6 +22,17 @@ def admm_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
     """Images a second for inference, a training step and a distillation step.
 
     Ten stages, 256 readings of 32x32 images, in float32. A step includes drawing its readings.
+
+    Parameters
+    ----------
+    batch : int
+    seconds : float, optional
+        How long each of the three is timed.
+
+    Returns
+    -------
+    dict of float
+        The rates "infer", "train" and "distill".
     """
     checks.whole(batch, 1, "the batch", 100_000)
     recipe, rng = replace(PRESETS["paper"], batch=batch), np.random.default_rng(0)
@@ -37,7 +48,9 @@ def admm_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
 
     def time_step(teacher: Model | None) -> float:
         guide = teacher.unrolled if teacher else None
-        objective = Objective(network, poor, recipe.for_images(1024), guide, good)
+        objective = Objective(
+            network, poor, recipe.for_images(1024), guide, good if teacher else None
+        )
         return step_seconds(objective, params, seconds)
 
     times = {

@@ -21,6 +21,19 @@ def run_demo(
     """Unseen digits, and each method's images of them.
 
     The teacher trains for `seconds`. The other three take as many steps as it did.
+
+    Parameters
+    ----------
+    seconds : float, optional
+    announce : callable, optional
+        Is told of each network before it trains.
+    show_progress : bool, optional
+
+    Returns
+    -------
+    unseen : ndarray, (count, 32, 32)
+    estimates : dict of ndarray, (count, 32, 32)
+        By each method's name.
     """
     images, unseen = (as_images(digits, 32) for digits in mnist_sample())
     ideal = Camera.hadamard(32, "cake-cutting", 256)

@@ -100,6 +100,9 @@ def train(
     start, held = network.init(examples, rng), examples.held_out(rng)
 
     plan = _for_teacher(recipe.for_images(n), network, teacher)
+    teacher_source = None
+    if teacher is not None and plan.distillation.teacher_observes:
+        teacher_source = replace(examples, y=None, camera=teacher.camera)
     if minutes is None and steps is None:
         if recipe.epochs:
             steps = -(-recipe.epochs * count // plan.batch)
@@ -116,7 +119,7 @@ def train(
         examples,
         plan,
         teacher=teacher.unrolled if teacher else None,
-        teacher_source=replace(examples, y=None, camera=teacher.camera) if teacher else None,
+        teacher_source=teacher_source,
         start=start,
         validation=(held["x"], examples.observe(held, rng)),
         steps=steps,

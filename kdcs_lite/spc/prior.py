@@ -13,21 +13,29 @@ class Prior:
 
     With few images for m readings, Ĉ would make the linear estimate perfect on the training set
     and leave the network nothing to learn. So s rises to 1 as their count falls to 4 m.
+
+    Parameters
+    ----------
+    x : ndarray, (count, n)
+        The training images.
+    size : tuple of int
+        Their height and width.
+    m : int
+        The number of readings.
     """
 
     def __init__(self, x: np.ndarray, size: Size, m: int) -> None:
-        """x is (count, n)."""
         self.size, self.s = size, min(1.0, 4 * m / len(x)) ** 2
         self.mu = mean_image(x)
         self.deviations = x - self.mu
 
     def variances(self) -> np.ndarray:
-        """The diagonal of C, over its mean."""
+        """The diagonal (n,) of C, over its mean."""
         own = np.mean(self.deviations**2, axis=0) + 1e-12
         return (1 - self.s) * own / own.mean() + self.s
 
     def times(self, A: np.ndarray) -> np.ndarray:
-        """A C, without forming C."""
+        """A C (m, n) for A (m, n), without forming C."""
         Z, axes = self.deviations, (1, 2)
         # S is diagonal in the cosine basis, with the images' mean spectrum.
         spectrum = np.mean(

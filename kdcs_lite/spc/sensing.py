@@ -17,10 +17,20 @@ LEAST_VARIANCE = 1e-3  # of any pixel, over the mean: none may become impossible
 @register("sensing")
 @dataclass(frozen=True)
 class Sensing:
-    """A (m, n) is the operator that the network believes, and K (n, m) takes residuals back.
+    """The operators that ADMM runs on.
 
-    The network starts from μ + K_0 (y − A μ). A_k is the nominal operator, and
-    K_k = A_kᵀ / ‖A_k‖²: every network's fidelity gradient goes through these two.
+    Attributes
+    ----------
+    A : Operator, (m, n)
+        What the network believes the camera to be.
+    K : Operator, (n, m)
+        Takes residuals back to images.
+    K_0 : Operator, (n, m)
+    mu : ndarray, (n,)
+        The network starts from μ + K₀ (y − A μ).
+    A_k : Operator, (m, n)
+    K_k : Operator, (n, m)
+        The nominal operator, and A_kᵀ / ‖A_k‖². Every fidelity gradient goes through these two.
     """
 
     A: Operator
@@ -37,6 +47,7 @@ class Sensing:
             raise InputError(f"operators of shapes {shapes} do not fit patterns of {m} x {n}")
 
     def start(self, y: np.ndarray) -> np.ndarray:
+        """μ + K₀ (y − A μ): (..., m) → (..., n)."""
         if not self.mu.any():
             return self.K_0.forward(y)
         return self.mu + self.K_0.forward(y - self.A.forward(self.mu))
@@ -88,14 +99,33 @@ def fitted_sensing(
     noise_variance: float,
     compact: bool = False,
 ) -> Sensing:
-    """Sensing for images like x (count, n), whose readings differ from A x by that variance.
+    """The sensing that suits images like x.
 
-    K = P Aᵀ (A P Aᵀ + ρ I)⁻¹ projects onto the readings, moving each pixel as far as it tends to
-    vary (P), and damped by ρ = noise variance / the variance of the estimate's error.
-    K_0 is the linear MMSE gain. Where dense matrices are too large, both are matrix-free.
-    If `compact`, a dense K is kept as its factors and serves as K_0 too.
+        K  = P Aᵀ (A P Aᵀ + ρ I)⁻¹      a damped projection onto the readings
+        K₀ = C Aᵀ (A C Aᵀ + s² I)⁻¹     the linear MMSE gain, for the images' covariance C
+
+    The diagonal P is C's over its mean, plus 1e-3: each pixel moves as far as it tends to vary.
+    For Hadamard patterns P = I, so that K is a fast transform. ρ = s² / e, where e is the mean
+    squared error of the linear MMSE estimate. Where dense matrices would be too large, K and K₀ are
+    both `scaled_adjoint(A)`.
+
+    Parameters
+    ----------
+    A, A_k : Operator, (m, n)
+        The operator that the network is told, and the nominal one.
+    size : tuple of int
+        The images' height and width.
+    x : ndarray, (count, n)
+    noise_variance : float
+        s², by which the readings differ from A x.
+    compact : bool, optional
+        Keep a dense K as its factors, and use it as K₀ too.
+
+    Returns
+    -------
+    Sensing
     """
-    from .prior import Prior, mean_image
+    from .prior import Prior, mean_image  # SciPy's transforms are slow to import.
 
     m, n = A.shape
     K_k = scaled_adjoint(A_k)

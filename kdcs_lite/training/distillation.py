@@ -80,6 +80,11 @@ class Distillation:
         """Whether the teacher's stages are needed at each step, and not just its weights."""
         return bool(self.gradient or self.output or self.soft)
 
+    @property
+    def teacher_observes(self) -> bool:
+        """Whether the teacher needs readings of its own."""
+        return self.runs_teacher and self.readings != "student"
+
     def check_depths(self, student: int, teacher: int) -> None:
         """Refuse numbers of stages that cannot be matched."""
         matched = self.last or max(student, teacher)

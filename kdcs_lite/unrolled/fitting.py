@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from ..errors import InputError
+from ..errors import InputError, naming
 from ..files.atomic import PathLike
 from ..kernels.threads import blas_threads
 from ..nn import Params
@@ -51,8 +51,8 @@ def fit(
     teacher : Model, optional
         It stays frozen. The recipe's `distillation` and `warm_start` say what it does.
     teacher_source : Source, optional
-        The teacher's own sensor, which observes the student's signals. It is needed, and used,
-        only if the distillation's `readings` are "own" or "part".
+        The teacher's own sensor, which observes the student's signals. Give it if the
+        distillation's `readings` are "own" or "part".
     start : dict of ndarray, optional
         Weights in place of those of `network.init`.
     validation : tuple or callable, optional
@@ -102,6 +102,7 @@ def fit(
         params = {name: teacher.params[name] for name in params}
         settings = replace(settings, schedule=recipe.schedule.scaled(recipe.distillation.rate))
     model = Model(network, params, _inputs(objective, params))
+    pairs = None if callable(validation) else validation
     if validation is None:
         held = source.held_out(rng)
         validation = held["x"], source.observe(held, rng)
@@ -116,7 +117,7 @@ def fit(
         settings,
         validate=validation if callable(validation) else _validator(model, *validation),
         checkpoint=checkpoint,
-        identity=(recipe.batch, given or (network, source, taught)),
+        identity=(recipe.batch, given or (network, source, pairs, taught)),
         show_progress=show_progress,
     )
     return replace(model, params=result.params, training=_record(objective, settings, result))
@@ -163,8 +164,10 @@ def _check_stages(stages: Any, x: np.ndarray, who: str) -> None:
 
 
 def _validator(model: Model, x: np.ndarray, observed: Arrays) -> Callable[[Params], float]:
-    x = checks.finite(x, "the validation signals")
-    observed = {name: kind.checked(observed[name], name) for name, kind in model.inputs.items()}
+    with naming("the validation pairs"):
+        x, observed = checks.finite(x, "x"), model.observed(**observed)
+        if any(x.shape[:1] != array.shape[:1] for array in observed.values()):
+            raise InputError(f"x is {x.shape}, which is not one signal for each observed sample")
 
     def validate(params: Params) -> float:
         estimate = model.run(observed, params)

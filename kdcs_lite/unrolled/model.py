@@ -120,7 +120,7 @@ class Model:
         DivergenceError
             If the estimate is not finite. The message names the first such stage.
         """
-        observed = self._checked(arrays, named)
+        observed = self.observed(*arrays, **named)
         with np.errstate(over="ignore", invalid="ignore"):
             estimate = self.run(observed)
             finite = np.isfinite(estimate).reshape(len(estimate), -1).all(axis=1)
@@ -137,9 +137,10 @@ class Model:
         -------
         list of Stage
         """
-        return self.network(self.params, **self._checked(arrays, named))
+        return self.network(self.params, **self.observed(*arrays, **named))
 
-    def _checked(self, arrays: tuple[ArrayLike, ...], named: dict[str, ArrayLike]) -> Arrays:
+    def observed(self, *arrays: ArrayLike, **named: ArrayLike) -> Arrays:
+        """The arguments of `estimate`, checked against `inputs`, as `run` takes them."""
         given = dict(zip(self.inputs, arrays, strict=False)) | named
         if given.keys() != self.inputs.keys() or len(given) != len(arrays) + len(named):
             raise InputError(f"this model takes the arrays {', '.join(self.inputs)}, once each")

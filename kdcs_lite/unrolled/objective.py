@@ -38,16 +38,12 @@ class Objective:
     teacher_source: Source | None = None
 
     def __post_init__(self) -> None:
-        if self._teacher_observes and self.teacher_source is None:
+        needed = self.teacher is not None and self.recipe.distillation.teacher_observes
+        if needed != (self.teacher_source is not None):
             raise InputError(
-                "this distillation gives the teacher readings of its own: pass `teacher_source`, "
-                'or use Distillation(readings="student")'
+                "`teacher_source` goes with a teacher whose Distillation has readings "
+                '"own" or "part": give both, or neither and readings="student"'
             )
-
-    @property
-    def _teacher_observes(self) -> bool:
-        use = self.recipe.distillation
-        return self.teacher is not None and use.runs_teacher and use.readings != "student"
 
     def draw(self, step: int, rng: np.random.Generator) -> Batch:
         """The batch for step 0, 1, ..."""
@@ -55,7 +51,7 @@ class Objective:
         # The same random draws make the teacher's error a part of the student's.
         teacher_rng = copy.deepcopy(rng) if self.recipe.distillation.readings == "part" else rng
         observed, by_teacher = self.source.observe(truth, rng), {}
-        if self._teacher_observes and self.teacher_source is not None:
+        if self.teacher_source is not None:
             by_teacher = self.teacher_source.observe(truth, teacher_rng)
         return Batch(truth["x"], self.network.labels(truth["x"], observed), observed, by_teacher)
 

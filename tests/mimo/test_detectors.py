@@ -189,7 +189,9 @@ def test_distillation_gradients_and_their_independence_of_the_batch(rng, preset)
     )
     for name in ours:
         np.testing.assert_allclose(singly[name], whole[name], atol=1e-12)
-    gradients = nn.value_and_grad(replace(objective, teacher=None).loss, start, batch)[1]
+    gradients = nn.value_and_grad(
+        replace(objective, teacher=None, teacher_source=None).loss, start, batch
+    )[1]
     assert all(gradients[name].dtype == start[name].dtype for name in start)
 
 

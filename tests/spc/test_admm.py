@@ -106,7 +106,9 @@ def objective_and_batch(rng, preset, architecture, dtype):
         ADMM(architecture, NOMINAL, (4, 8), 2, recipe.loss),
         random_model(rng, architecture, dtype),
     )
-    objective = Objective(network, poor, recipe.for_images(32), teacher.unrolled, good)
+    objective = Objective(
+        network, poor, recipe.for_images(32), teacher.unrolled, good if preset == "paper" else None
+    )
     return objective, random_model(rng, architecture, dtype), objective.draw(0, rng)
 
 
