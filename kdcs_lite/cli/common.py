@@ -58,7 +58,7 @@ def take(source: str, args: Args, main: bool = False, **options: Any) -> Any:
     """
     from ..files import read
 
-    given = {name: getattr(args, name, None) for name in ("decimal", "header_lines")}
+    given: Any = {name: getattr(args, name, None) for name in ("decimal", "header_lines")}
     try:
         taken = read(source, **options, **(given if main else {}))
     except AmbiguityError:

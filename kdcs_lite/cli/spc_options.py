@@ -167,9 +167,8 @@ def add_layout(parser: Parser) -> None:
 def readings_from(source: str, args: Args, camera: "Camera", channels: int = 1) -> "Readings":
     from ..spc import Layout, prepare_readings
 
-    layout = Layout(
-        **{field.name: getattr(args, field.name) for field in fields(Layout)} | {"column": None}
-    )
+    names = [field.name for field in fields(Layout) if field.name != "column"]  # It is the file's.
+    layout = Layout(**{name: getattr(args, name) for name in names})
     options = {
         name: getattr(args, name) for name in ("masks", "dark", "correct_drift", "skip_dropouts")
     }

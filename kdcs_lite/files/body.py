@@ -44,9 +44,7 @@ def find_body(rows: list[Row], start: int | None) -> Body:
     columns = np.flatnonzero(np.frombuffer(typical.kinds.encode(), "S1") == NUMBER.encode())
     fit = _Fit(columns, typical, [rows[i] for i in core[1:] or core])
 
-    last = max(
-        i for i in candidates if i == core[0] or (fit.is_data(rows[i]) and not _sums(rows[i]))
-    )
+    last = max(i for i in candidates if i == core[0] or fit.may_close(rows[i]))
     if start is not None:
         return Body(candidates[0], last, columns, typical, False)
     first = core[0]
@@ -92,6 +90,18 @@ def _is_even(values: np.ndarray) -> bool:
     return len(values) > 2 and 0 < steps.max() <= steps.min() * (2 if len(values) > 6 else 1.000001)
 
 
+def _in_nanometres(values: np.ndarray) -> bool:
+    return WAVELENGTHS[0] <= values.min() and values.max() <= WAVELENGTHS[1]
+
+
+def _is_axis(row: Row) -> bool:
+    """Whether a row's numbers advance evenly, and are many, whole or wavelengths."""
+    values = row.values[np.isfinite(row.values)].real
+    if len(values) < 3 or not _is_even(values):
+        return False
+    return len(values) > 6 or _is_whole(row) or _in_nanometres(values)
+
+
 @dataclass(frozen=True)
 class _Fit:
     """How well a row fits `rows`, which have numbers in `columns`."""
@@ -120,12 +130,22 @@ class _Fit:
         if TIME in lead and row.kinds.startswith(lead) and len(row.cells) > self.columns[0]:
             return True  # It has its time, whatever became of its values.
         if WORD in kinds:  # One unknown mark, after a time or a counter, is a lost value.
-            return kinds[0] == NUMBER and kinds.count(WORD) == 1 and self._same_style(row)
+            timely = self._same_style(row) or row.values[0] in (0, 1)
+            return kinds[0] == NUMBER and kinds.count(WORD) == 1 and timely
         return any(kind in kinds for kind in (NUMBER, LOST, DAMAGED))
+
+    def may_close(self, row: Row) -> bool:
+        """Whether a row may be the last of the data, and is no total, count or closing remark."""
+        if _sums(row) or (WORD in row.kinds and len(self.rows) > 3 and self._is_count(row)):
+            return False
+        return self.is_data(row) or self.cells(row).count(NUMBER) == len(self.columns) - 1 > 1
 
     def is_like(self, row: Row) -> bool:
         """The same kinds of cells as the typical row, with numbers written in the same way."""
         return row.kinds == self.typical.kinds and WORD not in row.kinds and self._same_style(row)
+
+    def _is_count(self, row: Row) -> bool:
+        return row.kinds.count(NUMBER) == 1 and _is_whole(row) and not self._same_style(row)
 
     def _same_style(self, row: Row) -> bool:
         return _is_whole(row) in {_is_whole(other) for other in self.rows[:200]}
@@ -141,31 +161,36 @@ class _Fit:
 
     def may_be_headings(self, row: Row) -> bool:
         """Whether a first row looks like an axis, a count or a setting more than like the rest."""
-        values, others = self.values(row), [self.values(other) for other in self.rows]
-        values = values[np.isfinite(values)]
-        if not len(values):
-            return False
-        if _is_even(values) and 2 * sum(map(_is_even, others)) < len(others):
+        values, others = self.values(row), np.array([self.values(other) for other in self.rows])
+        if not self.is_full(row) or not np.isfinite(values).all():
+            return _is_axis(row)
+        far = abs(values).min() > 2 * abs(others).max()
+        if (_is_axis(row) or (far and _is_even(values))) and 2 * sum(map(_is_even, others)) < len(
+            others
+        ):
             return True
         steps = np.diff(values)
-        far = abs(values).min() > 2 * max(abs(other).max() for other in others)
         ordered = len(values) > 1 and ((steps > 0).all() or (steps < 0).all())
-        in_nm = WAVELENGTHS[0] <= values.min() and values.max() <= WAVELENGTHS[1]
         if len(others) < 4 or not _is_whole(row) or self._same_style(row):
-            return far and ordered and in_nm
+            low = (
+                len(others) > 20
+                and len(values) > 2
+                and (values < np.quantile(others, 0.05, 0)).all()
+            )
+            return (far or low) and ordered and _in_nanometres(values)
         counted = np.array_equal(values - (values[0] == 1 < len(values)), np.arange(len(values)))
-        return counted or (far and (ordered or len(others) in values)) or WORD in row.kinds
+        setting = WORD in row.kinds and len(values) == 1
+        return counted or setting or (far and (ordered or len(others) in values))
 
     def has_stray_word(self, row: Row, above: Row | None) -> bool:
         """Whether a row might be data but for a word. A list of settings is not."""
-        kinds, numbers = self.cells(row), row.kinds.count(NUMBER)
+        kinds, numbers, count = self.cells(row), row.kinds.count(NUMBER), len(self.columns)
         listed = above is not None and above.kinds.startswith(WORD) and NUMBER in above.kinds
-        if listed or row.line.lstrip().startswith("#") or not self._same_style(row):
+        if listed or not self._same_style(row) or _is_axis(row):
             return False
-        if _is_even(row.values[np.isfinite(row.values)].real if numbers else np.zeros(1)):
-            return False
+        if above is not None and self.cells(above) == WORD * count and NUMBER in kinds:
+            return True
         spaced = row.dialect.separator == " " and not re.search("[:=]", row.line)
-        lettered = (
-            spaced and numbers == len(self.columns) and (numbers > 1 or row.kinds == WORD + NUMBER)
-        )
-        return lettered or (WORD in kinds and kinds.count(NUMBER) >= max(len(kinds) - 1, 1))
+        shifted = row.kinds == WORD + NUMBER * count and (spaced or count > 1)
+        shifted |= spaced and numbers == count > 1
+        return shifted or (WORD in kinds and kinds.count(NUMBER) >= max(count - 1, 1))

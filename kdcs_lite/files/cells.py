@@ -15,14 +15,14 @@ NUMBER, EMPTY, LOST, DAMAGED, TIME, WORD = "n", "_", "?", "!", "t", "w"
 UNIT = r"(?:[pnuµμmk]?(?:V|A|W|Ω)(?: ?[AD]C)?|%|[Vv]olts?|counts?|cps|lx)"
 OVER_RANGE = re.compile(
     r"[+-]?(?:over\W?(?:load|range|flow)?|ov\.?(?:ld|rng|fl?|r)?|o\.?l\.?"
-    r"|out of range|sat(?:urated)?|under\W?(?:range|flow)?|\*{3,}|#{3,}"
+    r"|∞|out of range|sat(?:urated)?|under\W?(?:range|flow)?|\*{3,}|#{3,}"
     r"|1[.,]#(?:inf|ind|qnan)\d*|[<>] ?[\d.,]+)",
     re.IGNORECASE,
 )
 _LOST = re.compile(
     r"#\S+[!?]|#?n/a|null|none|missing|err(?:or)?|<?n\.?a\.?>?|\?+|[-–—]+|#\d+", re.IGNORECASE
 )
-_DAMAGED = re.compile(r"[+-]?\d+[.,]\d+[^\s.,:;/-]*-?|\(\d[\d.,]*\)")
+_DAMAGED = re.compile(r"[+-]?\d+[.,]\d++(?![nµu]m|m?s)[^\s.,:;/-]*-?|\(\d[\d.,]*\)")
 _TIME = re.compile(r"\d+[-:/.]\d+[-:/.]\d.*|\d+:\d\d.*")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:[, '’]\d{3})+(?:\.\d*)?")
 _WITH_UNIT = re.compile(rf"(.*[\d.,]) ?({UNIT})")
@@ -35,16 +35,24 @@ _LONG = 1 << 20  # characters that are split at once
 
 @dataclass(frozen=True)
 class Dialect:
-    """The character between cells, where " " stands for any run of blanks, and the decimal mark."""
+    """The character between cells, where " " stands for any run of blanks, and the decimal mark.
+
+    If `labelled`, the words in front of a row's first number are one cell.
+    """
 
     separator: str
     decimal: str
+    labelled: bool = False
 
     def split(self, line: str) -> list[str]:
         """The cells of a line, without their quotes."""
         if self.separator == " ":
             line = re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3}(?!\d))", "", line)
-            return [quoted or word for quoted, word in _WORDS.findall(line)]
+            cells = [quoted or word for quoted, word in _WORDS.findall(line)]
+            numbers = (j for j, cell in enumerate(cells) if self.number(cell) is not None)
+            if self.labelled and (first := next(numbers, 0)):
+                cells[:first] = [" ".join(cells[:first])]
+            return cells
         if '"' in line:
             with suppress(csv.Error):
                 [cells] = csv.reader([line], delimiter=self.separator, skipinitialspace=True)

@@ -7,7 +7,7 @@ the columns that are then chosen are parsed, a block of lines at a time.
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,11 +57,14 @@ class Table:
         self._text, start = text, None
         if header_lines is not None:
             checks.whole(header_lines, 0, "the lines of the header", most=10**9)
-            header = re.match(rf"(?:[^\n\r]*+[\n\r]){{{header_lines}}}+", text)
-            start = header.end() if header else len(text)
+            skipped = re.match(rf"(?:[^\n\r]*+[\n\r]){{{header_lines}}}+", text)
+            start = skipped.end() if skipped else len(text)
         lines = _survey(text, start or 0)
         self._dialect = find_dialect([line[:400] for line in lines.values()], decimal, separators)
         rows = [Row(offset, line, self._dialect) for offset, line in lines.items()]
+        if self._dialect.separator == " " and _has_uneven_labels(rows):
+            self._dialect = replace(self._dialect, labelled=True)
+            rows = [Row(row.offset, row.line, self._dialect) for row in rows]
         self._comments = [row for row in rows if is_comment(row)]
         rows = [row for row in rows if not is_comment(row)]
         body = find_body(rows, start)
@@ -71,7 +74,7 @@ class Table:
         self._header = {_without_digits(row.line) for row in header if WORD in row.kinds}
         self.lines = self._line(data[0].offset), self._line(data[-1].offset)
         self.columns = _number_columns([r for r in data if not self._is_header(r)], body.columns)
-        self.headings = self._headings(header, data[0].offset)
+        self.headings = self._headings(header, data)
         self.question = None
         for row in self._comments:
             labelled = row.kinds == body.typical.kinds and re.match(r"#[^\W\d]", row.line)
@@ -153,10 +156,12 @@ class Table:
             and (row.kinds != self._typical.kinds)
         )
 
-    def _headings(self, header: list[Row], start: int) -> list[str]:
+    def _headings(self, header: list[Row], data: list[Row]) -> list[str]:
         """The cells of the nearest row that names the columns, or of the one above its units."""
         last = [
-            r for r in self._comments if (header[-1].offset if header else -1) < r.offset < start
+            r
+            for r in self._comments
+            if (header[-1].offset if header else -1) < r.offset < data[0].offset
         ]
         header = header + [Row(r.offset, r.line.lstrip("#%/ "), self._dialect) for r in last[-1:]]
         named = [r for r in header[-6:] if len(r.kinds) > self.columns[-1]] or header[-1:]
@@ -164,14 +169,27 @@ class Table:
             _is_unit(cell) for cell in named[-1].cells[1 : self.columns[-1] + 1] or named[-1].cells
         ):
             named.pop()
-        return [" ".join(cell.split()) for cell in named[-1].cells] if named else []
+        headings = [" ".join(cell.split()) for cell in named[-1].cells] if named else []
+        if self._dialect.separator == " ":
+            headings = [heading for heading in headings if not re.fullmatch(r"[(\[].*", heading)]
+        counts = [row.values[0] for row in data[:3]] in ([0, 1, 2], [1, 2, 3])
+        if len(headings) == len(self._typical.kinds) - 1 > 0 and (
+            counts or self._typical.kinds[0] == WORD
+        ):
+            return ["", *headings]  # R and pandas leave their names of rows without a heading.
+        aligned = self._dialect.separator != " " or len(headings) == len(self._typical.kinds)
+        return headings if aligned else []
 
     def _plain_block(
         self, start: int, end: int, chosen: np.ndarray, whole: bool
     ) -> np.ndarray | None:
         """Lines whose chosen cells are plain numbers, by NumPy's much faster parser; else None."""
         separator, typical = self._dialect.separator, self._typical
-        if end - start > 8 * _BLOCK or ((start, end) == self._span and len(self._surveyed) == 1):
+        if (
+            self._dialect.labelled
+            or end - start > 8 * _BLOCK
+            or ((start, end) == self._span and len(self._surveyed) == 1)
+        ):
             return None
         text = self._text[start:end]
         if separator == self._dialect.decimal.replace("comma", ","):  # "1,5","2,5"
@@ -276,6 +294,13 @@ def _survey(text: str, start: int) -> dict[int, str]:
             add(found, 0, 0)
     add(max(tail, head), len(text), end - tail)
     return dict(sorted(lines.items()))
+
+
+def _has_uneven_labels(rows: list[Row]) -> bool:
+    """Whether the last row and another have as many numbers, after labels of unlike lengths."""
+    numbers = rows[-1].kinds.lstrip(WORD) if rows else ""
+    kinds = {row.kinds for row in rows if row.kinds.lstrip(WORD) == numbers != row.kinds}
+    return len(kinds) > 1 and numbers.startswith(NUMBER * 2) and rows[-1].kinds in kinds
 
 
 def _without_digits(line: str) -> str:
