@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, naming
-from .common import Args, Parser, add_command, check_output, note, stem_for, take
+from .common import Args, Parser, add_command, add_text_options, check_output, note, stem_for, take
 from .training_options import add_budget, changed_recipe, resumable
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ def add_commands(groups: Any) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     parser = add_command(commands, "detect", detect)
+    add_text_options(parser)
     add = parser.add_argument
     add("--channels", required=True, metavar="FILE", help="(count, rx, tx), or one (rx, tx)")
     add("--received", required=True, metavar="FILE", help="(count, rx)")
@@ -77,6 +78,7 @@ def add_commands(groups: Any) -> None:
 
 
 def _add_link(parser: Parser) -> None:
+    add_text_options(parser)
     add = parser.add_argument_group("the link").add_argument
     add("--tx", type=int, help="transmit antennas")
     add("--rx", type=int, help="receive antennas")

@@ -148,7 +148,7 @@ class _Fit:
         return row.kinds.count(NUMBER) == 1 and _is_whole(row) and not self._same_style(row)
 
     def _same_style(self, row: Row) -> bool:
-        return _is_whole(row) in {_is_whole(other) for other in self.rows[:200]}
+        return _is_whole(row) in {_is_whole(other) for other in self.rows[:200] if other is not row}
 
     def is_numbered(self, row: Row) -> bool:
         """Whether the row is pandas' 0, 1, 2, ..., beside an unnamed index or above decimals."""
@@ -162,13 +162,13 @@ class _Fit:
     def may_be_headings(self, row: Row) -> bool:
         """Whether a first row looks like an axis, a count or a setting more than like the rest."""
         values, others = self.values(row), np.array([self.values(other) for other in self.rows])
-        if not self.is_full(row) or not np.isfinite(values).all():
-            return _is_axis(row)
-        far = abs(values).min() > 2 * abs(others).max()
-        if (_is_axis(row) or (far and _is_even(values))) and 2 * sum(map(_is_even, others)) < len(
-            others
-        ):
+        if _is_axis(row) and 2 * sum(map(_is_even, others)) < len(others):
             return True
+        present = np.flatnonzero(np.isfinite(values))
+        if not len(present):
+            return False
+        values, others = values[present], others[:, present]
+        far = abs(values).min() > 2 * abs(others).max()
         steps = np.diff(values)
         ordered = len(values) > 1 and ((steps > 0).all() or (steps < 0).all())
         if len(others) < 4 or not _is_whole(row) or self._same_style(row):

@@ -42,17 +42,15 @@ def find_dialect(lines: list[str], decimal: str | None, separators: str = SEPARA
                 score[blank] = max(score[d], score[blank]) if rival else -1
                 score[d] = max(score[d], score[blank])
     tied = [dialect for dialect in dialects if score[dialect] == max(score.values())]
-    # A separator that only remarks use is as good as any other, unless it cuts into numbers.
+
+    def preference(dialect: Dialect) -> tuple[bool, int]:
+        """A separator among the numbers comes first; else the one that parts them from remarks."""
+        if any(dialect.separator in line for line in judged):
+            return dialect.separator == " ", 0
+        return True, -_digits("".join(map("".join, numbers(dialect, with_digits[:60]))))
+
     readings: dict[str, Dialect] = {}
-    for dialect in sorted(
-        tied,
-        key=lambda d: (
-            d.separator == " " or not any(d.separator in line for line in judged),
-            -_digits("".join(map("".join, numbers(d, with_digits[:60])))) * (len(tied) > 1)
-            if not any(d.separator in line for line in judged)
-            else 0,
-        ),
-    ):
+    for dialect in sorted(tied, key=preference):
         readings.setdefault(str([[*map(dialect.number, c)] for c in found[dialect]]), dialect)
     return _settle([*readings.values()], judged, above, decimal)
 
