@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import kdcs_lite
-from kdcs_lite import files, mimo
+from kdcs_lite import design, files, mimo, spc
 from kdcs_lite.cli.main import main
 from kdcs_lite.experiments import plans
 from kdcs_lite.experiments.data import Sources
@@ -28,6 +28,12 @@ DETECT = (
     "mimo detect --channels H.npy --received y.npy --modulation qpsk --noise-var 1 --model bad.npz"
 )
 RECONSTRUCT = "spc reconstruct readings.npy --out out.npy"
+KINDS = {
+    "camera model": spc.Model,
+    "calibration": spc.Camera,
+    "detector": mimo.Model,
+    "design": design.Design,
+}
 USES = {
     "fast": f"{RECONSTRUCT} --model bad.npz",
     "calibration": f"{RECONSTRUCT} --calibration bad.npz --method linear",
@@ -79,12 +85,18 @@ def damaged(arrays, rng):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", USES)
-def test_damaged_files_end_in_a_result_or_a_message(tmp_path, monkeypatch, capsys, rng, name):
+@pytest.mark.parametrize("version", [1, 2])
+def test_damaged_files_end_in_a_result_or_a_message(
+    tmp_path, monkeypatch, capsys, rng, name, version
+):
     monkeypatch.chdir(tmp_path)
     inputs = dict(np.load(STORED / "expected.npz")) | {"A": np.eye(8, 20) + 0.1, "y8": np.ones(8)}
     for key in ("readings", "H", "y", "A", "y8"):
         np.save(key, inputs[key])
-    arrays, faults = dict(np.load(STORED / f"{name}.npz")), []
+    path = STORED / f"{name}.npz"
+    if version == 2:
+        KINDS[files.archive_kind(path)].load(path).save(path := "good.npz")
+    arrays, faults = dict(np.load(path)), []
     for _ in range(ROUNDS):
         changed, change = damaged(arrays, rng)
         np.savez("bad.npz", **changed)
