@@ -32,6 +32,8 @@ class Gaussian:
     def __post_init__(self) -> None:
         if not (self.mu.shape == self.psi.shape == self.F.shape[1:] and self.mu.ndim == 1):
             raise InputError("the Gaussian model's arrays do not fit each other")
+        if (self.psi < 0).any():
+            raise InputError("the Gaussian model's variances ψ must not be negative")
 
     @classmethod
     @blas_within_setting()

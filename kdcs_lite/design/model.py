@@ -115,6 +115,9 @@ class Design:
         with open_archive(path, "design") as archive:
             variances, shape = as_variances(archive["variances"]), tuple(archive["shape"])
             task = Task(*archive.values("decoder", "measurements", "noise_var"))
-            if len(variances) != math.prod(shape) or not callable(task.decoder):
+            whole = callable(task.decoder) and (
+                not isinstance(task.decoder, LatentSearch) or isinstance(task.decoder.prior, Vae)
+            )
+            if len(variances) != math.prod(shape) or not whole:
                 raise InputError("damaged: its variances or its decoder do not fit its signals")
             return cls(variances, shape, task, *archive.values("method", "history"))

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import checks, datasets
 from ..design.signals import as_signals
-from ..errors import InputError, naming
+from ..errors import InputError, naming, option
 from ..files import read_array, read_images
 from ..images import as_size
 
@@ -80,7 +80,9 @@ class Sources:
             digits, unseen = datasets.mnist_sample()
             parts = [digits[:-600], digits[-600:], unseen]
         elif name == "faces" and self.faces is None:
-            raise MissingData("it needs --faces, a folder of pictures or an array of them")
+            raise MissingData(
+                f"it needs {option('faces')}, a folder of pictures or an array of them"
+            )
         else:
             source = self.faces if name == "faces" and self.faces else self.beside / name
             with naming(source):
