@@ -58,7 +58,7 @@ def as_images(
     """
     array, size = np.asarray(values), None if size is None else as_size(size)
     axes = axes or image_axes(array, size, look=array.shape[1:3] != size)
-    array = arranged(array, axes, AXES[: 3 + ("channels" in axes)], optional=("count",))
+    array = arranged(array, axes, AXES[: 3 + ("channels" in axes.lower())], optional=("count",))
     if white_level is not None:
         checks.positive(white_level, "the white level")
     if (white := white_level or white_of_type(array)) != 1:

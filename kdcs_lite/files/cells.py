@@ -22,14 +22,16 @@ OVER_RANGE = re.compile(
 _LOST = re.compile(
     r"#\S+[!?]|#?n/a|null|none|missing|err(?:or)?|<?n\.?a\.?>?|\?+|[-–—]+|#\d+", re.IGNORECASE
 )
-_DAMAGED = re.compile(r"[+-]?\d+[.,]\d++(?![nµu]m|m?s)[^\s.,:;/-]*-?|\(\d[\d.,]*\)")
+_DAMAGED = re.compile(
+    r"[+-]?\d+[.,]\d++(?![nµu]m|m?s)[^\s.,:;/-]*-?|\(\d[\d.,]*\)|[-+\d., ]*\d[ij]"
+)
 _TIME = re.compile(r"\d+[-:/.]\d+[-:/.]\d.*|\d+:\d\d.*")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:[, '’]\d{3})+(?:\.\d*)?")
 _WITH_UNIT = re.compile(rf"(.*[\d.,]) ?({UNIT})")
 # Between blanks: a quoted text, a complex number written as "1 + 2i", or a word with its unit.
 _WORDS = re.compile(rf'"([^"]*)"|(\S+(?<=\d)(?: [+-] \d\S*[ij]| {UNIT})(?!\S)|\S+)')
 _SWAP = str.maketrans(",.", ".,")
-_TIDY = str.maketrans("−–dD", "--ee", "\ufeff\u200b\u200e\u200f[]")
+_TIDY = str.maketrans("−–dDIJ", "--eeij", "\ufeff\u200b\u200e\u200f[]")
 _LONG = 1 << 20  # characters that are split at once
 
 

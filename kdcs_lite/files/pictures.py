@@ -175,7 +175,10 @@ def write_pictures(path: PathLike, images: np.ndarray, white: float | None = 1.0
         )
     white = white or max(images.max(), 1e-30)
     for name, image in zip(names, images, strict=True):
-        (_write_png(name, image / white, mark) if png else _write_tiff(name, image, mark))
+        if png:
+            _write_png(name, image / white, mark)
+        else:
+            _write_tiff(name, image, mark)
     for file in stale:
         file.unlink()
     return names
