@@ -177,7 +177,8 @@ class _Fit:
                 and len(values) > 2
                 and (values < np.quantile(others, 0.05, 0)).all()
             )
-            return (far or low) and ordered and _in_nanometres(values)
+            brief = (values == values.round(2)).all() and not re.search(r"\d[eE]", row.line)
+            return (far or low) and ordered and brief and _in_nanometres(values)
         counted = np.array_equal(values - (values[0] == 1 < len(values)), np.arange(len(values)))
         setting = WORD in row.kinds and len(values) == 1
         return counted or setting or (far and (ordered or len(others) in values))

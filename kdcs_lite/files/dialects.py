@@ -11,6 +11,7 @@ _WORDLESS = re.compile(r"(?:[\W\d]|(?<=[\d.])[eEij]|nan|inf)+", re.IGNORECASE)
 
 def find_dialect(lines: list[str], decimal: str | None, separators: str = SEPARATORS) -> Dialect:
     """The dialect of sample lines, or a question where two give different numbers."""
+    # A long line is cut, but not within a number.
     lines = [line if len(line) < 400 else line[:400].rstrip("0123456789.eE+-") for line in lines]
     lines = [line for line in lines if not line.lstrip().startswith(("# ", "%"))] or lines
     with_digits = [line for line in lines if _digits(line)]
@@ -69,9 +70,10 @@ def _settle(rivals: list[Dialect], lines: list[str], above: str, decimal: str | 
         counts = {line.strip(",").count(",") for line in lines}
         headed = counts == {above.strip(",").count(",")} and not re.search(r"\d,\d", above)
         padded = re.search(r",0\d|,\d\d+[eE]", body)
+        many = "." not in body and re.search(r"(?:\d{3}|,\d+),\d+,", body)  # more than millions
         if decimal == "comma" or len(counts) > 1:
             rivals = joined
-        elif decimal == "point" or (headed and not (padded and ", " in above)):
+        elif decimal == "point" or many or (headed and not (padded and ", " in above)):
             rivals = split
         elif padded and "." not in body:
             rivals = joined

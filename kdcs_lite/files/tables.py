@@ -7,19 +7,18 @@ the columns that are then chosen are parsed, a block of lines at a time.
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from .. import checks
 from ..errors import AmbiguityError, InputError, option
 from .body import find_body, is_comment
-from .cells import DAMAGED, EMPTY, LOST, NUMBER, OVER_RANGE, WORD, Row, unit_of
-from .dialects import SEPARATORS, find_dialect
+from .cells import NUMBER, OVER_RANGE, WORD, Row, unit_of
+from .dialects import SEPARATORS
+from .survey import BLANK, LINE, find_headings, number_columns, sample_rows
 
-_BLANK = " \t,;|\"'\xa0\ufeff"
-_LINE = re.compile(r"[^\n]+")
-_SURVEY_LINES, _BLOCK = 600, 1 << 18  # from each end; characters parsed at once
+_BLOCK = 1 << 18  # characters parsed at once
 
 
 @dataclass(frozen=True)
@@ -59,37 +58,37 @@ class Table:
             checks.whole(header_lines, 0, "the lines of the header", most=10**9)
             skipped = re.match(rf"(?:[^\n\r]*+[\n\r]){{{header_lines}}}+", text)
             start = skipped.end() if skipped else len(text)
-        lines = _survey(text, start or 0)
-        self._dialect = find_dialect([line[:400] for line in lines.values()], decimal, separators)
-        rows = [Row(offset, line, self._dialect) for offset, line in lines.items()]
-        if self._dialect.separator == " " and _has_uneven_labels(rows):
-            self._dialect = replace(self._dialect, labelled=True)
-            rows = [Row(row.offset, row.line, self._dialect) for row in rows]
-        self._comments = [row for row in rows if is_comment(row)]
+        rows = sample_rows(text, start or 0, decimal, separators)
+        comments = [row for row in rows if is_comment(row)]
         rows = [row for row in rows if not is_comment(row)]
         body = find_body(rows, start)
         data, header = rows[body.first : body.last + 1], rows[: body.first]
         self._surveyed, self._typical = {row.offset: row for row in data}, body.typical
+        self._dialect = body.typical.dialect
         self._span = data[0].offset, data[-1].offset + len(data[-1].line)
         self._header = {_without_digits(row.line) for row in header if WORD in row.kinds}
         self.lines = self._line(data[0].offset), self._line(data[-1].offset)
-        self.columns = _number_columns([r for r in data if not self._is_header(r)], body.columns)
-        self.headings = self._headings(header, data)
-        self.question = None
-        for row in self._comments:
-            labelled = row.kinds == body.typical.kinds and re.match(r"#[^\W\d]", row.line)
-            if labelled and row.offset > max([start or 0, *(r.offset + 1 for r in header)]) - 1:
-                self.question = (
-                    f"line {self._line(row.offset)}: {row.cells[0][:40]!r} may be a label or a "
-                    "comment. Remove the # if it is a label, or put a space after it"
-                )
-        if body.doubtful:
+        self.columns = number_columns([r for r in data if not self._is_header(r)], body.columns)
+        above = header[-1].offset if header else -1
+        comments = [row for row in comments if row.offset > above and row.offset >= (start or 0)]
+        self.headings = find_headings(header, comments, data, body.typical, self.columns[-1] + 1)
+        self.question = self._question(data[0] if body.doubtful else None, comments)
+
+    def _question(self, doubtful: Row | None, comments: list[Row]) -> str | None:
+        if doubtful is not None:
             first = self.lines[0]
-            self.question = (
-                f"line {first}: {data[0].line[:40]!r} may be headings or data. Pass "
+            return (
+                f"line {first}: {doubtful.line[:40]!r} may be headings or data. Pass "
                 f"{option('header_lines', first)} if it is headings, or "
                 f"{option('header_lines', first - 1)} if it is data"
             )
+        for row in comments:
+            if row.kinds == self._typical.kinds and re.match(r"#[^\W\d]", row.line):
+                return (
+                    f"line {self._line(row.offset)}: {row.cells[0][:40]!r} may be a label or a "
+                    "comment. Remove the # if it is a label, or put a space after it"
+                )
+        return None
 
     def __str__(self) -> str:
         return f"numbers in {self.describe(self.columns)}"
@@ -156,30 +155,6 @@ class Table:
             and (row.kinds != self._typical.kinds)
         )
 
-    def _headings(self, header: list[Row], data: list[Row]) -> list[str]:
-        """The cells of the nearest row that names the columns, or of the one above its units."""
-        last = [
-            r
-            for r in self._comments
-            if (header[-1].offset if header else -1) < r.offset < data[0].offset
-        ]
-        header = header + [Row(r.offset, r.line.lstrip("#%/ "), self._dialect) for r in last[-1:]]
-        named = [r for r in header[-6:] if len(r.kinds) > self.columns[-1]] or header[-1:]
-        if len(named) > 1 and all(
-            _is_unit(cell) for cell in named[-1].cells[1 : self.columns[-1] + 1] or named[-1].cells
-        ):
-            named.pop()
-        headings = [" ".join(cell.split()) for cell in named[-1].cells] if named else []
-        if self._dialect.separator == " ":
-            headings = [heading for heading in headings if not re.fullmatch(r"[(\[].*", heading)]
-        counts = [row.values[0] for row in data[:3]] in ([0, 1, 2], [1, 2, 3])
-        if len(headings) == len(self._typical.kinds) - 1 > 0 and (
-            counts or self._typical.kinds[0] == WORD
-        ):
-            return ["", *headings]  # R and pandas leave their names of rows without a heading.
-        aligned = self._dialect.separator != " " or len(headings) == len(self._typical.kinds)
-        return headings if aligned else []
-
     def _plain_block(
         self, start: int, end: int, chosen: np.ndarray, whole: bool
     ) -> np.ndarray | None:
@@ -197,10 +172,10 @@ class Table:
             text = text.replace(".", "x").replace(",", ".")
         else:
             text = self._dialect.plain(text) or ""
-        if re.search("[#%]|//", text) if any(map(text.__contains__, "#%/")) else not text.strip():
+        if not text.strip() or any(mark in text for mark in ("#", "%", "//")):
             return None
-        every = len(chosen) == len(typical.kinds) == typical.line[:_BLOCK].count(separator) + 1
-        every = whole and (every or (separator == " " and len(chosen) == len(typical.kinds)))
+        cells = len(typical.kinds) if separator == " " else typical.line.count(separator) + 1
+        every = whole and len(chosen) == cells
         with suppress(ValueError):
             block = np.loadtxt(
                 text.split("\n"),
@@ -226,9 +201,9 @@ class Table:
 
     def _rows(self, start: int, end: int) -> Iterator[Row]:
         """The rows of data between two offsets."""
-        for found in _LINE.finditer(self._text, start, end):
+        for found in LINE.finditer(self._text, start, end):
             row = self._surveyed.get(found.start()) or Row(found.start(), found[0], self._dialect)
-            if row.line[:1000].strip(_BLANK) and not is_comment(row) and not self._is_header(row):
+            if row.line[:1000].strip(BLANK) and not is_comment(row) and not self._is_header(row):
                 yield row
 
     def _ragged(self, row: Row) -> InputError:
@@ -269,64 +244,5 @@ class Table:
         return values
 
 
-def _survey(text: str, start: int) -> dict[int, str]:
-    """The lines that are not blank, by their offsets: from both ends, and a few from between."""
-    lines: dict[int, str] = {}
-
-    def add(offset: int, most: int, characters: int) -> int:
-        """Add whole lines from an offset on, and return where they end."""
-        for count, found in enumerate(_LINE.finditer(text, offset)):
-            if found.start() not in lines and found[0].strip(_BLANK):
-                lines[found.start()] = found[0]
-            if count >= most or (count > 1 and found.end() > offset + characters):
-                return found.end()
-        return len(text)
-
-    head = add(max(text.rfind("\n", 0, max(start - 2000, 0)), 0), _SURVEY_LINES, _BLOCK)
-    tail = len(text.rstrip(_BLANK + "\n")) if head < len(text) else head
-    end = tail
-    for count in range(_SURVEY_LINES // 2):
-        if tail <= head or (count > 2 and end - tail > _BLOCK // 4):
-            break
-        tail = max(text.rfind("\n", 0, tail), 0)
-    for offset in np.linspace(head, tail, 20, dtype=int) if tail > head + _BLOCK else ():
-        if (found := text.find("\n", offset, offset + 10_000)) > 0:
-            add(found, 0, 0)
-    add(max(tail, head), len(text), end - tail)
-    return dict(sorted(lines.items()))
-
-
-def _has_uneven_labels(rows: list[Row]) -> bool:
-    """Whether the last row and another have as many numbers, after labels of unlike lengths."""
-    numbers = rows[-1].kinds.lstrip(WORD) if rows else ""
-    kinds = {row.kinds for row in rows if row.kinds.lstrip(WORD) == numbers != row.kinds}
-    return len(kinds) > 1 and numbers.startswith(NUMBER * 2) and rows[-1].kinds in kinds
-
-
 def _without_digits(line: str) -> str:
-    return re.sub(r"[\d\ufeff]+", "", line[:1000]).strip(_BLANK)
-
-
-def _is_unit(cell: str) -> bool:
-    return not cell or bool(
-        re.fullmatch(r"[(\[].*[)\]]|[mµun]?s|seconds?|nm", cell, re.I) or unit_of(f"1{cell}")
-    )
-
-
-def _number_columns(rows: list[Row], usual: np.ndarray) -> np.ndarray:
-    """The `usual` columns, and others that seem to have lost numbers, not to hold remarks."""
-    if all(row.kinds == NUMBER * len(usual) for row in rows):
-        return usual
-    width = max(len(row.kinds) for row in rows)
-    kinds = np.array(
-        [
-            np.frombuffer(row.kinds.replace(DAMAGED, NUMBER).ljust(width, EMPTY).encode(), "S1")
-            for row in rows
-        ]
-    )
-    numbers, lost, words = ((kinds == kind.encode()).sum(axis=0) for kind in (NUMBER, LOST, WORD))
-    j = np.arange(width)
-    between = (usual[0] < j) & (j < usual[-1])
-    keep = np.isin(j, usual) | ((numbers > words) & (between | (2 * numbers >= len(rows))))
-    keep |= between & ((lost > words) | (len(rows) == 1))
-    return np.flatnonzero(keep)
+    return re.sub(r"[\d\ufeff]+", "", line[:1000]).strip(BLANK)
