@@ -116,7 +116,8 @@ def image_axes(array: np.ndarray, size: Size | None, look: bool = True) -> str:
     # Neighbouring pixels are alike, and neighbouring images seldom are.
     corner = checks.floating(array[:64, :64, :64], "images")
     first, last = (abs(np.diff(corner, axis=k)).mean() if shape[k] > 1 else 0 for k in (0, 2))
-    if (shape[1:] == size and last <= 2 * first) or (is_image(*shape[1:]) and first > 1.2 * last):
+    fits = shape[1:] in (size, shape[:2])
+    if (fits and last <= 2 * first) or (is_image(*shape[1:]) and first > 1.2 * last):
         return usual
     if not is_image(*shape[1:]):
         if shape[2] == 3:
@@ -131,6 +132,7 @@ def image_axes(array: np.ndarray, size: Size | None, look: bool = True) -> str:
     )
     raise AmbiguityError(
         f"images of shape {shape} can be read in several ways: pass {first}, {last} or {picture}"
+        + _who_takes_it()
     )
 
 
@@ -145,9 +147,14 @@ def white_of_type(array: np.ndarray) -> int:
         raise AmbiguityError(
             f"the brightest pixel is {brightest}, so these may be {bits}-bit images in "
             f"{array.dtype.name}: pass {option('white_level', 2**bits - 1)} if so, or "
-            f"{option('white_level', white)} if they are dark"
+            f"{option('white_level', white)} if they are dark{_who_takes_it()}"
         )
     return white
+
+
+def _who_takes_it() -> str:
+    """In Python, where to pass an option that functions such as `spc.train` do not have."""
+    return "" if option("axes").startswith("--") else " (to images.as_images or files.read_images)"
 
 
 def _check_range(images: np.ndarray, clip: bool) -> None:
@@ -166,6 +173,7 @@ def _check_range(images: np.ndarray, clip: bool) -> None:
     if not mild:
         remedy = (
             f"divide them by the value of white, or pass it as {option('white_level')}"
+            + _who_takes_it()
             if -low < 0.1 * high
             else f"rescale them, as in (x + {-low:.4g}) / {high - low or 1:.4g}"
         )

@@ -125,20 +125,21 @@ def _add_signals(parser: Parser) -> None:
 def _signals(source: str | None, args: Args) -> Any:
     from ..design.signals import as_signals
     from ..files.pictures import READABLE
-    from ..images import as_images, image_axes
+    from ..images import AXES, arranged, as_images, image_axes
 
     if source is None:
         return None
     pictures = Path(source).is_dir() or Path(source).suffix.lower() in READABLE
-    if pictures or args.size or args.image_axes or args.white_level:
+    if pictures or args.size or args.white_level:
         return take_images(source, args, args.size, args.colour)
     with naming(source):
         signals = take(source, args, True)
         if signals.ndim in (3, 4) and signals.dtype.kind == "u" and signals.itemsize <= 2:
-            return as_images(signals)
-        if signals.ndim == 3 and (axes := image_axes(signals, None)) == "height,width,count":
+            return as_images(signals, axes=args.image_axes)
+        axes = args.image_axes or (signals.ndim == 3 and image_axes(signals, None))
+        if axes and "count" in axes and not axes.startswith("count"):
             note(f"{source}: took its axes as {axes}")
-            signals = signals.transpose(2, 0, 1)
+            signals = arranged(signals, axes, AXES[: signals.ndim])
         return as_signals(signals)
 
 

@@ -178,10 +178,10 @@ class _Fit:
                 and (values < np.quantile(others, 0.05, 0)).all()
             )
             brief = (values == values.round(2)).all() and not re.search(r"\d[eE]", row.line)
-            return (far or low) and ordered and brief and _in_nanometres(values)
+            return bool((far or low) and ordered and brief and _in_nanometres(values))
         counted = np.array_equal(values - (values[0] == 1 < len(values)), np.arange(len(values)))
         setting = WORD in row.kinds and len(values) == 1
-        return counted or setting or (far and (ordered or len(others) in values))
+        return bool(counted or setting or (far and (ordered or len(others) in values)))
 
     def has_stray_word(self, row: Row, above: Row | None) -> bool:
         """Whether a row might be data but for a word. A list of settings is not."""

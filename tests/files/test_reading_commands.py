@@ -86,3 +86,11 @@ def test_the_names_and_values_of_patterns(kdcs):
     kdcs(f"{command} --on 255 --out p.npy")
     spc.write_patterns("q.npy", spc.Camera.hadamard(2, "natural"), device=np.array([2, 2]))
     assert np.array_equal(np.load("p.npy"), 255 * np.load("q.npy"))
+
+
+def test_a_design_takes_a_stack_with_its_count_last(kdcs, rng):
+    signals = rng.normal(size=(100, 6, 6)) * np.arange(1, 7)
+    np.save("x.npy", signals.transpose(1, 2, 0))
+    command = "design fit x.npy --measurements 4 --noise-var 0 --prior sparse --out v.npy"
+    assert "height,width,count" in kdcs(f"{command} --method proportional")
+    np.testing.assert_allclose(np.load("v.npy"), (signals.var(0) / signals.var(0).mean()).ravel())
