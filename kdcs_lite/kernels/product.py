@@ -1,5 +1,6 @@
 """The matrix product that convolutions and dense layers share, a register tile at a time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from numba import types
@@ -21,47 +22,58 @@ from .vector import (
 TILE_ROWS = 8 if REGISTERS == 32 else 6
 
 
-def _register_tile(rows: int, vectors: int) -> Any:
-    """An intrinsic for `product` on `rows` rows and `vectors` vectors of columns, unrolled."""
+def _emit_tile(builder: Any, vector: Vector, rows: int, vectors: int, args: Any) -> None:
+    """`product` on so many rows and vectors of columns, with every sum in a register."""
+    c, a, b, strides, depth, add = args
+    c_row, a_row, a_step, b_row = cgutils.unpack_tuple(builder, strides)
 
-    def typer(_: Any, c: Any, a: Any, b: Any, strides: Any, depth: Any, add: Any) -> Any:
-        vector = Vector(c.dtype)
+    def at(pointer: Any, count: Any, stride: Any, column: int = 0) -> Any:
+        row = builder.gep(pointer, [builder.mul(count, stride)])
+        return builder.gep(row, [cgutils.intp_t(column * vector.lanes)])
 
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            c, a, b, strides, depth, add = args
-            c_row, a_row, a_step, b_row = cgutils.unpack_tuple(builder, strides)
+    cells = [(i, j) for i in range(rows) for j in range(vectors)]
+    places = {(i, j): at(c, cgutils.intp_t(i), c_row, j) for i, j in cells}
+    sums = {cell: cgutils.alloca_once_value(builder, vector.llvm()(None)) for cell in cells}
+    with builder.if_then(add):
+        for cell in cells:
+            builder.store(emit_load(builder, vector, places[cell]), sums[cell])
+    with cgutils.for_range(builder, depth) as loop:
+        k = loop.index
+        b_k = [emit_load(builder, vector, at(b, k, b_row, j)) for j in range(vectors)]
+        for i in range(rows):
+            a_ik = builder.load(at(at(a, k, a_step), cgutils.intp_t(i), a_row))
+            a_ik = emit_broadcast(builder, vector, a_ik)
+            for j in range(vectors):
+                term = builder.fmul(a_ik, b_k[j], flags=CONTRACT)
+                updated = builder.fadd(builder.load(sums[i, j]), term, flags=CONTRACT)
+                builder.store(updated, sums[i, j])
+    for cell in cells:
+        emit_store(builder, places[cell], builder.load(sums[cell]))
 
-            def at(pointer: Any, count: Any, stride: Any, column: int = 0) -> Any:
-                row = builder.gep(pointer, [builder.mul(count, stride)])
-                return builder.gep(row, [cgutils.intp_t(column * vector.lanes)])
 
-            cells = [(i, j) for i in range(rows) for j in range(vectors)]
-            places = {(i, j): at(c, cgutils.intp_t(i), c_row, j) for i, j in cells}
-            sums = {cell: cgutils.alloca_once_value(builder, vector.llvm()(None)) for cell in cells}
-            with builder.if_then(add):
-                for cell in cells:
-                    builder.store(emit_load(builder, vector, places[cell]), sums[cell])
-            with cgutils.for_range(builder, depth) as loop:
-                k = loop.index
-                b_k = [emit_load(builder, vector, at(b, k, b_row, j)) for j in range(vectors)]
-                for i in range(rows):
-                    a_ik = builder.load(at(at(a, k, a_step), cgutils.intp_t(i), a_row))
-                    a_ik = emit_broadcast(builder, vector, a_ik)
-                    for j in range(vectors):
-                        term = builder.fmul(a_ik, b_k[j], flags=CONTRACT)
-                        updated = builder.fadd(builder.load(sums[i, j]), term, flags=CONTRACT)
-                        builder.store(updated, sums[i, j])
-            for cell in cells:
-                emit_store(builder, places[cell], builder.load(sums[cell]))
+def _register_tiles(heights: Sequence[int], vectors: int) -> Any:
+    """An intrinsic that does the tallest of these tiles within `rows`, and gives its height."""
 
-        return types.void(c, a, b, types.UniTuple(types.intp, 4), types.intp, types.boolean), emit
+    def typer(_: Any, rows: Any, c: Any, a: Any, b: Any, strides: Any, depth: Any, add: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            done, end = cgutils.alloca_once(builder, cgutils.intp_t), builder.append_basic_block()
+            for height in heights:
+                with builder.if_then(builder.icmp_signed(">=", args[0], cgutils.intp_t(height))):
+                    _emit_tile(builder, Vector(c.dtype), height, vectors, args[1:])
+                    builder.store(cgutils.intp_t(height), done)
+                    builder.branch(end)
+            builder.unreachable()
+            builder.position_at_end(end)
+            return builder.load(done)
+
+        strides = types.UniTuple(types.intp, 4)
+        return types.intp(types.intp, c, a, b, strides, types.intp, types.boolean), emit
 
     return intrinsic(typer)
 
 
-_tall_2, _tall_1 = _register_tile(TILE_ROWS, 2), _register_tile(TILE_ROWS, 1)
-_four_2, _four_1 = _register_tile(4, 2), _register_tile(4, 1)
-_row_2, _row_1 = _register_tile(1, 2), _register_tile(1, 1)
+_wide_tile = _register_tiles(range(TILE_ROWS, 0, -1), 2)
+_narrow_tile = _register_tiles((TILE_ROWS, 4, 1), 1)
 
 
 @subroutine
@@ -81,25 +93,12 @@ def product(
     rows, depth, columns = shape
     c_row, a_row, _, _ = strides
     for j in range(0, columns, 2 * lanes(c)):
-        two = columns - j > lanes(c)
         i = 0
         while i < rows:
             c_ij, a_i, b_j = c + (i * c_row + j), a + i * a_row, b + j
-            if rows - i == TILE_ROWS or rows - i >= TILE_ROWS + 4:  # 8 is 4 + 4, not 6 + 1 + 1
-                if two:
-                    _tall_2(c_ij, a_i, b_j, strides, depth, add)
-                else:
-                    _tall_1(c_ij, a_i, b_j, strides, depth, add)
-                i += TILE_ROWS
-            elif rows - i >= 4:
-                if two:
-                    _four_2(c_ij, a_i, b_j, strides, depth, add)
-                else:
-                    _four_1(c_ij, a_i, b_j, strides, depth, add)
-                i += 4
+            # A short tile waits for its sums: 8 rows are 4 + 4, not 6 + 2.
+            most = 4 if TILE_ROWS < rows - i < TILE_ROWS + 4 else rows - i
+            if columns - j > lanes(c):
+                i += _wide_tile(most, c_ij, a_i, b_j, strides, depth, add)
             else:
-                if two:
-                    _row_2(c_ij, a_i, b_j, strides, depth, add)
-                else:
-                    _row_1(c_ij, a_i, b_j, strides, depth, add)
-                i += 1
+                i += _narrow_tile(most, c_ij, a_i, b_j, strides, depth, add)
