@@ -235,6 +235,12 @@ def as_one_call(function: Callable[..., Any]) -> Callable[..., Any]:
     return recorded
 
 
+@as_one_call
+def look_up(table: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """table[places], for places from 0. A constant table cannot be indexed by a Traced array."""
+    return table[places]
+
+
 @dataclass(frozen=True)
 class Recording:
     """`calls` lead from the `inputs` to the `result`, a nest of Calls, in the order that they ran.

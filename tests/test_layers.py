@@ -135,20 +135,6 @@ def test_dense_layer_across_its_blocks_in_either_order(rows, inputs, outputs, or
     assert np.array_equal(nn.dense(x, w, w[0]), x @ w + w[0])
 
 
-@given(st.integers(0, 20), st.integers(0, 40), st.integers(0, 40))
-def test_columns_and_lerp(start, width, rest):
-    def loss(columns, lerp):
-        return lambda ax: anp.sum(lerp(ax[0], columns(ax[1], start, start + width), 0.1) ** 2)
-
-    rng = np.random.default_rng(0)
-    given = rng.normal(size=(3, width)), rng.normal(size=(3, start + width + rest))
-    ours = loss(nn.columns, nn.lerp)
-    plain = loss(lambda x, i, j: x[:, i:j], lambda a, b, share: (1 - share) * a + share * b)
-    assert ours(given) == pytest.approx(plain(given))
-    for got, expected in zip(grad(ours)(given), grad(plain)(given), strict=True):
-        np.testing.assert_allclose(got, expected, atol=1e-12)
-
-
 @pytest.mark.parametrize(
     "call",
     [
@@ -162,18 +148,11 @@ def test_arrays_that_do_not_fit_reach_no_kernel(call):
         call(np.ones((3, 4)))
 
 
-@pytest.mark.parametrize("t", [0.7, -0.7])
-def test_soft_sign_and_weighted_sum(rng, t):
-    def ours(s, t):
-        return nn.weighted_sum([2, -3], anp.sum(nn.soft_sign(s, t) * g), t)
-
-    def plain(s, t):
-        return 2 * anp.sum(anp.clip(s / anp.abs(t), -1, 1) * g) - 3 * t
-
-    s, g = rng.normal(size=(2, 30))
-    assert ours(s, t) == pytest.approx(plain(s, t))
-    for argument in (0, 1):
-        np.testing.assert_allclose(grad(ours, argument)(s, t), grad(plain, argument)(s, t))
+def test_frozen_weights_may_have_trained_biases(rng):
+    x, w1, w2, b = (rng.normal(size=shape) for shape in ((5, 3), (3, 4), (4, 4), (4,)))
+    ours = grad(lambda b: anp.sum(nn.dense_stack(x, [nn.frozen(w1), nn.frozen(w2)], [b, b]) ** 2))
+    plain = grad(lambda b: anp.sum((anp.maximum(x @ w1 + b, 0) @ w2 + b) ** 2))
+    np.testing.assert_allclose(ours(b), plain(b))
 
 
 def test_named_gradients_add_up_over_uses():

@@ -13,7 +13,6 @@ from ..errors import InputError
 from ..mimo.constellations import BITS
 from ..mimo.link import MOST_ANTENNAS
 from ..mimo.problem import Problem
-from ..nn import unit_clip
 from .rounding import check_exportable
 
 
@@ -38,7 +37,7 @@ def camera_records(model: spc.Model) -> Records:
 
     def reconstruct(readings: Any) -> Any:
         y = anp.swapaxes(anp.reshape(readings, (1, m, channels)) / gain, 1, 2)
-        return anp.swapaxes(unit_clip(model.stages(y)[-1].x), 1, 2)
+        return anp.swapaxes(anp.clip(model.stages(y)[-1].x, 0, 1), 1, 2)
 
     each = f", each with {channels} channels" * (channels > 1)
     reads = f"{m} readings{each}, in the units that the model trained on"

@@ -4,9 +4,11 @@ A detector is any function from a `Problem` and a `Constellation` to a `Decision
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
+from .. import unrolled
 from ..errors import InputError
 from ..kernels import search
 from .constellations import Constellation
@@ -39,9 +41,18 @@ def zero_forcing(problem: Problem, constellation: Constellation) -> Decision:
     return Decision.of(-((x - a) ** 2) / (2 * variance))
 
 
-def expectation_propagation(stages: int) -> Decide:
+@dataclass(frozen=True)
+class ExpectationPropagation:
     """Classical EP. Its first stage alone is the LMMSE detector, with the bias removed."""
-    return lambda problem, constellation: decide(classical(stages, constellation.name), problem)
+
+    stages: int
+
+    def unrolled_for(self, n: int, constellation: Constellation) -> unrolled.Model:
+        """The network and its fixed parameters, whatever the number n of real entries."""
+        return classical(self.stages, constellation.name)
+
+    def __call__(self, problem: Problem, constellation: Constellation) -> Decision:
+        return decide(self.unrolled_for(problem.A.shape[2], constellation), problem)
 
 
 def k_best(problem: Problem, constellation: Constellation) -> Decision:
@@ -73,8 +84,8 @@ def best_for_size(problem: Problem, constellation: Constellation) -> Decision:
 DETECTORS: dict[str, Decide] = {
     "auto": best_for_size,
     "zf": zero_forcing,
-    "lmmse": expectation_propagation(1),
-    "ep": expectation_propagation(10),
+    "lmmse": ExpectationPropagation(1),
+    "ep": ExpectationPropagation(10),
     "kbest": k_best,
     "ml": maximum_likelihood,
 }

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import InputError
+from ..recording import look_up
 
 BITS = {"bpsk": 1, "qpsk": 2, "16qam": 4, "64qam": 6}
 
@@ -102,12 +103,12 @@ class Constellation:
         count, n, bits = per_axis.shape
         parts = anp.reshape(per_axis, (count, self.axes, n // self.axes, bits))
         return anp.reshape(
-            anp.transpose(parts, (0, 2, 3, 1)), (count, n // self.axes, BITS[self.name])
+            anp.transpose(parts, (0, 2, 3, 1)), (count, n // self.axes, bits * self.axes)
         )
 
     def bits(self, indices: np.ndarray) -> np.ndarray:
         """Bits (count, tx, bits in a symbol) from level indices (count, n) in real form."""
-        return self.per_symbol(self.labels[indices])
+        return self.per_symbol(look_up(self.labels, indices))
 
     def llr(self, log_posterior: np.ndarray) -> np.ndarray:
         """log P(1) / P(0) for each bit, from unnormalised log probabilities (levels, count, n)."""

@@ -1,21 +1,26 @@
 """Detection on users' arrays, with any detector."""
 
+import cmath
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import checks
+from .. import checks, unrolled
 from ..consistency import Fit
 from ..errors import DivergenceError, InputError
 from ..kernels.buffers import round_up
 from ..kernels.threads import parallel_map, thread_count
+from ..recording import look_up
 from .axes import Axes, arranged_link
 from .channels import finite_items
 from .classical import DETECTORS, Decide
 from .constellations import Constellation
+from .detector import decide
 from .link import MOST_ANTENNAS
 from .misfit import check_detections
 from .problem import Decision, Problem, real_form
@@ -23,6 +28,9 @@ from .searches import Received, residual_ratio
 
 ENTRIES_AT_ONCE = 1 << 20  # of the matrices that one thread holds
 MOST_AT_ONCE = 2048  # vectors
+REPLAYED_AT_ONCE = 256
+NOT_FINITE = "the detector's result is not finite: check the arrays' scale"
+_constellation = lru_cache(Constellation)
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ def decided(detector: Decide, problem: Problem, constellation: Constellation) ->
     """The detector's decision, refused if it is not finite."""
     decision = detector(problem, constellation)
     if not np.isfinite(decision.log_posterior).all():
-        raise DivergenceError("the detector's result is not finite: check the arrays' scale")
+        raise DivergenceError(NOT_FINITE)
     return decision
 
 
@@ -118,38 +126,93 @@ def detect(
     >>> found.symbols, found.fit.residual.round(2)
     (array([[ 1., -1.]]), array([1.]))
     """
-    constellation, decide = Constellation(modulation), checks.named(detector, DETECTORS, "detector")
+    constellation, chosen = (
+        _constellation(modulation),
+        checks.named(detector, DETECTORS, "detector"),
+    )
     H, y = checks.floating(H, "channels"), checks.floating(y, "received vectors")
     H, y, notes = arranged_link(H, y, axes)
     count, (rx, tx) = len(y), H.shape[1:]
     checks.whole(rx, 1, "rx", MOST_ANTENNAS)
     checks.whole(tx, 1, "tx", MOST_ANTENNAS)
     V, E = _variances(noise_var, count, "noise"), _variances(channel_error_var, count, "error")
-    good = finite_items(H, 2, "channels", skip_non_finite)
-    good = good & finite_items(y, 1, "received vectors", skip_non_finite)
-    H, items, n = np.broadcast_to(H, (count, rx, tx)), np.flatnonzero(good), tx * constellation.axes
-    indices, rho = np.zeros((count, n), np.int8), np.zeros(count)
-    llr = np.zeros((count, tx, constellation.bits_per_symbol))
+    good = np.full(count, True)
+    if not cmath.isfinite(np.vdot(H, H) + np.vdot(y, y)):
+        good &= finite_items(H, 2, "channels", skip_non_finite)
+        good &= finite_items(y, 1, "received vectors", skip_non_finite)
+    H, items = H if len(H) == count else np.broadcast_to(H, (count, rx, tx)), good.nonzero()[0]
+    found = _detect_items(chosen, constellation, (H, y, V, E), items)
+    if not np.isfinite(found.llr).all():
+        raise DivergenceError(NOT_FINITE)
+    received = Received(H, y, V, E, constellation)
+    fit = check_detections(received, found.rho, items, found.indices, chosen, force)
+    symbols = np.ascontiguousarray(found.parts).view((float, complex)[constellation.axes - 1])[
+        ..., 0
+    ]
+    return Detection(symbols, found.bits, found.llr, good, fit.noting(*notes) if notes else fit)
 
-    def work(piece: slice) -> None:
-        part = piece if len(items) == count else items[piece]
-        problem = real_form(H[part], y[part], V[part], E[part], constellation)
-        decision = decided(decide, problem, constellation)
-        indices[part], llr[part] = decision.indices, constellation.llr(decision.log_posterior)
-        rho[part] = residual_ratio(problem, constellation.levels[decision.indices])
 
-    in_pieces(len(items), n * max(rx, n), work)
-    if len(items) < count:
-        rho[~good] = np.nan
-    fit = check_detections(Received(H, y, V, E, constellation), rho, items, indices, decide, force)
-    symbols = constellation.points(indices) * good[:, None]
-    return Detection(
-        symbols, constellation.bits(indices), llr, good, fit.noting(*notes) if notes else fit
+class _Found(NamedTuple):
+    """For each vector: its level indices, its symbols' real and imaginary parts, and the rest."""
+
+    indices: np.ndarray
+    parts: np.ndarray
+    bits: np.ndarray
+    llr: np.ndarray
+    rho: np.ndarray
+
+
+def _found(detector: Decide, constellation: Constellation, link: tuple) -> _Found:
+    """From (H, y, V, E) to all that is reported."""
+    problem = real_form(*link, constellation)  # type: ignore[call-arg]
+    decision = detector(problem, constellation)
+    x = look_up(constellation.levels, decision.indices)
+    return _Found(
+        decision.indices,
+        constellation.per_symbol(x[..., None]),
+        constellation.bits(decision.indices),
+        constellation.llr(decision.log_posterior),
+        residual_ratio(problem, x),
     )
+
+
+def _found_by_network(model: unrolled.Model, link: tuple) -> _Found:
+    constellation = model.network.constellation  # type: ignore[attr-defined]
+    return _found(lambda problem, _: decide(model, problem), constellation, link)
+
+
+def _detect_items(
+    detector: Decide, constellation: Constellation, link: tuple, items: np.ndarray
+) -> _Found:
+    """A network is replayed from the complex arrays to the bits. Other vectors get zeros."""
+    (count, rx, tx), width = link[0].shape, constellation.bits_per_symbol
+    n, work = tx * constellation.axes, partial(_found, detector, constellation)
+    if hasattr(detector, "unrolled_for"):
+        replay = detector.unrolled_for(n, constellation).replay_of(_found_by_network)
+        work = partial(replay.rows, (), piece=REPLAYED_AT_ONCE)
+        if len(items) == count and 0 < count * n * max(rx, n) <= ENTRIES_AT_ONCE:
+            return work(link)
+    found = _Found(
+        np.zeros((count, n), np.int8),
+        np.zeros((count, tx, constellation.axes)),
+        np.zeros((count, tx, width), np.uint8),
+        np.zeros((count, tx, width)),
+        np.full(count, np.nan),
+    )
+
+    def fill(piece: slice) -> None:
+        part = piece if len(items) == count else items[piece]
+        for whole, values in zip(found, work(tuple(a[part] for a in link)), strict=True):
+            whole[part] = values
+
+    in_pieces(len(items), n * max(rx, n), fill)
+    return found
 
 
 def _variances(values: ArrayLike, count: int, name: str) -> np.ndarray:
     """One variance for each vector, (count,)."""
+    if isinstance(values, float) and 0 <= values < math.inf:
+        return np.full(count, values)
     array = checks.floating(values, f"the {name} variance")
     if array.ndim > 1 and array.size > max(array.shape):
         covariance = array.shape[-1] == array.shape[-2]

@@ -56,10 +56,14 @@ class Model:
         if isinstance(self.network, DetNet) and n != tx * constellation.axes:
             raise InputError(f"the model is for {tx} transmitters, not {n // constellation.axes}")
 
+    def unrolled_for(self, n: int, constellation: Constellation) -> "unrolled.Model":
+        """`unrolled`, if it can detect these symbols in n real entries."""
+        self.check_fits(n, constellation)
+        return self.unrolled
+
     def __call__(self, problem: Problem, constellation: Constellation) -> Decision:
         """Decide on each vector of the problem."""
-        self.check_fits(problem.A.shape[2], constellation)
-        return decide(self.unrolled, problem)
+        return decide(self.unrolled_for(problem.A.shape[2], constellation), problem)
 
     def save(self, path: PathLike) -> None:
         """Write the model as one .npz.

@@ -28,7 +28,7 @@ def residual_ratio(problem: Problem, x: np.ndarray) -> np.ndarray:
     ndarray (batch,)
     """
     A, y, noise, error = problem
-    r = y - np.einsum("bmn,bn->bm", A, x.astype(A.dtype, copy=False))
+    r = y - np.vecdot(A, x[:, None].astype(A.dtype, copy=False))
     expected = y.shape[1] * (noise + error * np.vecdot(x, x)) + ROUNDING * np.vecdot(y, y)
     return np.vecdot(r, r) / expected
 

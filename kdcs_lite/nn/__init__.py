@@ -2,17 +2,11 @@
 
 from .convolution import conv3x3, conv_stack
 from .elementwise import (
-    columns,
     constant,
     cross_entropy,
     energy,
-    lerp,
     relu,
     sigmoid,
-    soft_sign,
-    squared_error,
-    unit_clip,
-    weighted_sum,
 )
 from .gradients import Params, value_and_grad
 from .initialisers import he_normal
@@ -29,7 +23,6 @@ __all__ = [
     "Schedule",
     "Soap",
     "batch_norm",
-    "columns",
     "constant",
     "conv3x3",
     "conv_stack",
@@ -39,12 +32,7 @@ __all__ = [
     "energy",
     "frozen",
     "he_normal",
-    "lerp",
     "relu",
     "sigmoid",
-    "soft_sign",
-    "squared_error",
-    "unit_clip",
     "value_and_grad",
-    "weighted_sum",
 ]

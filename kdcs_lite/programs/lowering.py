@@ -20,6 +20,7 @@ from ..recording import Call, Recording, leaves, mapped
 from .expressions import COMPARISONS, Expression, cast, elementwise, expression
 
 MOST_READS = 10  # arrays in one loop
+MOST_CHOICES = 16  # among which a loop chooses
 VIEWS = {"transpose", "matrix_transpose", "swapaxes", "moveaxis", "expand_dims", "squeeze", "flip"}
 VIEWS |= {"broadcast_to", "real", "imag", "getitem", "reshape", "ravel", "split"}
 REDUCTIONS = {"sum": "add", "mean": "add", "max": "maximum", "min": "minimum"}
@@ -166,6 +167,10 @@ class Lowering(ABC):
                 return None
             product = elementwise("multiply", dtype, *args)
             return self._reduced(call, "sum", product, None if name == "vdot" else -1)
+        if name == "argmax" and len(args) == 1 and options.keys() == {"axis"}:
+            return self._argmax(call, *args, **options)
+        if name == "recording.look_up":
+            return self._looked_up(call, *args)
         if name in ("concatenate", "stack") and options.keys() <= {"axis"}:
             return self._joined(call, *args, **options)
         if options or any(arg is None or isinstance(arg, tuple | list) for arg in args):
@@ -201,6 +206,32 @@ class Lowering(ABC):
         a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
         terms = elementwise("multiply", call.dtype, a[..., None], b[..., None, :, :])
         return self._reduced(call, "sum", terms, -2)
+
+    def _argmax(self, call: Call, value: Any, axis: Any) -> Any:
+        """The first place, along a short axis, that holds its maximum or NaN."""
+        if axis is None or value.shape[axis] > MOST_CHOICES or value.dtype.kind != "f":
+            return None
+        rows = np.moveaxis(self._in_memory(value), axis, 0)
+        self.assign((most := self.empty(call.shape, value.dtype))[None], rows, "maximum")
+        found = len(rows) - 1
+        for k in reversed(range(found)):
+            row = rows[k, ...]
+            tests = elementwise("equal", bool, row, most), elementwise("not_equal", bool, row, row)
+            found = elementwise(
+                "where", np.float32, elementwise("logical_or", bool, *tests), k, found
+            )
+        return self.copy(found, call.shape, call.dtype)
+
+    def _looked_up(self, call: Call, table: Any, places: Any) -> Any:
+        """A short table's rows, by comparing the places with each one's number."""
+        if len(table := self._in_memory(table)) > MOST_CHOICES:
+            return None
+        places, found = places[..., *[None] * (table.ndim - 1)], table[-1, ...]
+        for k in reversed(range(len(table) - 1)):
+            found = elementwise(
+                "where", float, elementwise("equal", bool, places, k), table[k, ...], found
+            )
+        return self.copy(found, call.shape, call.dtype)
 
     def _joined(self, call: Call, parts: Sequence[Any], axis: Any = 0) -> Any:
         if axis is None or not all(_is_array(p) or isinstance(p, Expression) for p in parts):

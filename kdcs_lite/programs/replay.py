@@ -10,7 +10,7 @@ import numpy as np
 
 from ..kernels import buffers
 from ..kernels.crews import crew_threads, run_pieces
-from ..recording import Unrecordable, collector_paused, leaves, mapped, record
+from ..recording import Traced, Unrecordable, collector_paused, leaves, mapped, record
 from .assembler import Assembler, Program
 
 MOST_PROGRAMS = 32  # that one function keeps
@@ -67,6 +67,8 @@ class Replay:
         result = self._replayed(shared, batch, size, None)
         if result is not None:
             return result
+        if Traced in map(type, leaves(batch)):  # It is part of a larger recording.
+            return self.function(shared, batch)
         parts = [self.function(shared, _part(batch, i, piece)) for i in range(0, count or 1, piece)]
         joined = map(np.concatenate, zip(*map(leaves, parts), strict=True))
         return parts[0] if len(parts) == 1 else mapped(lambda _: next(joined), parts[0])

@@ -2,7 +2,8 @@
 
 import math
 import operator
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -81,7 +82,7 @@ class Model:
         """
         piece = self.network.piece(observed) if self.network.separable else None
         if params is None:
-            return self._own_replay().rows((), observed, piece)
+            return self.replay_of(Model._estimate).rows((), observed, piece)
         return self._replay.rows(params, observed, piece)
 
     @cached_property
@@ -89,16 +90,22 @@ class Model:
         network = self.network
         return Replay(lambda params, observed: network.estimate(params, **observed))
 
-    def _own_replay(self) -> Replay:
-        """With the weights as constants, laid out once. From then on they are read-only."""
-        params, replay = vars(self).get("_frozen", ({}, None))
-        if replay is None or not all(map(operator.is_, params.values(), self.params.values())):
-            network, params = self.network, dict(self.params)
-            for weights in params.values():
+    def replay_of(self, function: Callable[["Model", Any], Any]) -> Replay:
+        """A replay of `function(model, batch)`, kept for the next call with the same function.
+
+        The weights are its constants, laid out once. From then on they are read-only.
+        """
+        model, replays = vars(self).get("_frozen", (None, {}))
+        if model is None or not all(map(operator.is_, model.params.values(), self.params.values())):
+            model, replays = vars(self)["_frozen"] = replace(self, params=dict(self.params)), {}
+            for weights in model.params.values():
                 np.asarray(weights).flags.writeable = False
-            replay = Replay(lambda _, observed: network.estimate(params, **observed))
-            vars(self)["_frozen"] = params, replay
-        return replay
+        if function not in replays:
+            replays[function] = Replay(lambda _, batch: function(model, batch))
+        return replays[function]
+
+    def _estimate(self, observed: Arrays) -> Any:
+        return self.network.estimate(self.params, **observed)
 
     def __getstate__(self) -> dict[str, Any]:
         return fields_of(self)  # Replays belong to one process.

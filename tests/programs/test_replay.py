@@ -14,6 +14,7 @@ from kdcs_lite import nn, operators
 from kdcs_lite.kernels import crews
 from kdcs_lite.programs import Replay
 from kdcs_lite.programs.machine_code import PYTHON_CALL, addresses
+from kdcs_lite.recording import as_one_call, look_up
 
 
 @pytest.fixture
@@ -51,6 +52,7 @@ BY_LOOPS = {
     "joins": lambda a, b: np.concatenate([a + 1, np.stack([b[:, 0], a[:, 1]], 1), 0 * b], axis=1),
     "products": lambda a, b: a @ W.astype(a.dtype) + (a @ b.mT @ a) @ W + (a @ W[:, 0])[..., None],
     "in place": lambda a, b: np.multiply(c := a + b, c, out=c),
+    "decisions": lambda a, b: look_up(W[:3, :2], a.argmax(axis=1)) + b[:, :1, :1],
     "constant": lambda a, b: np.zeros_like(a) + np.arange(19),
 }
 
@@ -117,7 +119,7 @@ def test_other_operations_are_left_to_python(rng, name):
 
 @pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
 def test_an_error_in_python_reaches_the_caller(error):
-    @kdcs_lite.recording.as_one_call
+    @as_one_call
     def fussy(x):
         if x.any():
             raise error
