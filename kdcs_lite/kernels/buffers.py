@@ -1,9 +1,11 @@
 """Aligned memory for kernels, reused because fresh pages cost as much as the arithmetic."""
 
 import math
+import mmap
 import threading
 import weakref
 from collections import deque
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,6 +13,7 @@ from numpy.typing import DTypeLike
 from .vector import VECTOR_BYTES
 
 ALIGNMENT = 64
+LARGE = 4 << 20  # bytes
 _local = threading.local()
 _returned: deque[np.ndarray] = deque(maxlen=64)
 
@@ -35,6 +38,18 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, raw.data, -raw.__array_interface__["data"][0] % ALIGNMENT)
+
+
+def returnable(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An uninitialised array. A large one goes back to the system once it is dropped, where the
+    C library would keep its memory."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < LARGE or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return np.empty(shape, dtype)
+    memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    with suppress(OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.ndarray(shape, dtype, memory)
 
 
 def scratch(count: int, dtype: DTypeLike) -> np.ndarray:

@@ -36,7 +36,7 @@ def adam(
     constants = np.array(
         [b1, 1 - b1, b2, 1 - b2, 1 / (1 - b1**t), 1 / (1 - b2**t), epsilon], g.dtype
     )
-    results = [np.empty(g.size, g.dtype) for _ in range(3)]
+    results = [buffers.returnable((g.size,), g.dtype) for _ in range(3)]
     given = (buffers.native(array, g.dtype).reshape(g.size) for array in (g, m, v))
     parallel_for(_adam, g.size, *results, *given, constants, grain=GRAIN)
     return [result.reshape(g.shape) for result in results]

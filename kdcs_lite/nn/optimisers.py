@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import checks
+from ..kernels.buffers import returnable
 from ..kernels.moments import adam
 from .gradients import Params
 
@@ -31,18 +32,20 @@ class Adam:
         """Step t = 1, 2, ...; the first state is {}. Parameters of one shape move as one stack."""
         groups: dict[tuple, list[str]] = {}
         for name, p in params.items():
-            groups.setdefault((np.shape(p), p.dtype), []).append(name)
+            groups.setdefault((p.shape, p.dtype), []).append(name)
         new_params = dict(params)
         new_state: State = {}
-        for index, ((_, dtype), names) in enumerate(groups.items()):
+        for index, ((shape, dtype), names) in enumerate(groups.items()):
             prefix = f"{index}."
             own = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
-            stack = np.array([gradients[name] for name in names], dtype)
+            stack = returnable((len(names), *shape), dtype)
+            for i, name in enumerate(names):
+                stack[i] = gradients[name]
             moved, own = self._direction(stack, own, t)
             moved *= -rate
             for i, name in enumerate(names):
-                moved[i] += params[name]
-                new_params[name] = moved[i, ...]
+                new_params[name] = row = moved[i, ...]
+                row += params[name]
             new_state.update((prefix + k, v) for k, v in own.items())
         return new_params, new_state
 
