@@ -14,7 +14,16 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 @pytest.mark.parametrize(
     "page",
-    ["camera.md", "design.md", "export.md", "library.md", "mimo.md", "networks.md", "studies.md"],
+    [
+        "camera.md",
+        "design.md",
+        "export.md",
+        "files.md",
+        "library.md",
+        "mimo.md",
+        "networks.md",
+        "studies.md",
+    ],
 )
 def test_page_runs(kdcs, page):
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
