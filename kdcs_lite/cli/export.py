@@ -44,7 +44,13 @@ def export(args: Args) -> None:
     inputs = args.model, args.images, args.readings, args.channels
     for name in export.sources.FILES:
         check_output(args.out / name, (Path(name).suffix,), inputs)
-    model = (mimo.Model if archive_kind(args.model) == "detector" else spc.Model).load(args.model)
+    kind = archive_kind(args.model)
+    if kind == "model":
+        raise InputError(
+            f"{args.model}: your own network's file holds no code. In Python, where its class is "
+            "defined, call export.to_c(unrolled.Model.load(path)).save(folder)"
+        )
+    model = (mimo.Model if kind == "detector" else spc.Model).load(args.model)
     loss = None
     if isinstance(model, mimo.Model):
         if args.images or args.readings:

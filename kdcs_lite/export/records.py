@@ -1,6 +1,7 @@
 """What an exported model reads and writes, and the Python calls between the two."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import autograd.numpy as anp
 import numpy as np
 
-from .. import checks, mimo, spc
+from .. import checks, mimo, spc, unrolled
 from ..errors import InputError
 from ..mimo.constellations import BITS
 from ..mimo.link import MOST_ANTENNAS
@@ -77,10 +78,31 @@ def detector_records(model: mimo.Model, rx: int | None, tx: int | None) -> Recor
     return Records(detect, (rx * tx + rx) * parts + 2, reads, writes, dtype, variances=2)
 
 
-def records_of(model: spc.Model | mimo.Model, rx: int | None, tx: int | None) -> Records:
+def network_records(model: unrolled.Model) -> Records:
+    """A record holds one sample of each observed array, in the order of `model.inputs`."""
+    if any(np.dtype(kind.dtype).kind == "c" for kind in model.inputs.values()):
+        raise InputError("a network with complex inputs cannot be exported: use their real form")
+    sizes = [math.prod(kind.shape) for kind in model.inputs.values()]
+
+    def estimate(record: Any) -> Any:
+        parts = np.split(record, np.cumsum(sizes[:-1]).tolist())
+        observed = {
+            name: part.reshape(1, *kind.shape).astype(kind.dtype)
+            for (name, kind), part in zip(model.inputs.items(), parts, strict=True)
+        }
+        return model.network.estimate(model.params, **observed)
+
+    # A name is the user's text, and goes into a C comment.
+    listed = (re.sub(r"[^\w (),]", "_", f"{k} {v.shape}") for k, v in model.inputs.items())
+    double = any(p.dtype == np.float64 for p in model.params.values())
+    reads = f"{', then '.join(listed)}, row by row"
+    return Records(estimate, sum(sizes), reads, "the estimate", (np.float32, np.float64)[double])
+
+
+def records_of(model: Any, rx: int | None, tx: int | None) -> Records:
+    check_exportable(model)
     if isinstance(model, mimo.Model):
         return detector_records(model, rx, tx)
-    check_exportable(model)
     if rx is not None or tx is not None:
-        raise InputError("antennas are for a detector, and this is a camera model")
-    return camera_records(model)
+        raise InputError("antennas are for a detector, and this model is not one")
+    return camera_records(model) if isinstance(model, spc.Model) else network_records(model)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks, mimo, spc
+from .. import checks, mimo, spc, unrolled
 from ..errors import InputError
 from ..files.codec import decode, encode
 
@@ -24,12 +24,12 @@ def _rounded(weights: np.ndarray, bits: int) -> np.ndarray:
 
 
 def check_exportable(model: object) -> None:
-    """Refuse anything but a camera model or a trained detector."""
-    if not isinstance(model, spc.Model | mimo.Model):
+    """Refuse anything but a trained network."""
+    if not isinstance(model, spc.Model | mimo.Model | unrolled.Model):
         kind = type(model)
         raise InputError(
-            "only a camera model (spc.Model) or a trained detector (mimo.Model) can be exported, "
-            f"not a {kind.__module__}.{kind.__name__}"
+            "only a camera model (spc.Model), a trained detector (mimo.Model) or your own network "
+            f"(unrolled.Model) can be exported, not a {kind.__module__}.{kind.__name__}"
         )
 
 
@@ -46,12 +46,12 @@ def rounded(model: Any, bits: int) -> Any:
 
     Parameters
     ----------
-    model : spc.Model or mimo.Model
+    model : spc.Model, mimo.Model or unrolled.Model
     bits : {8, 16, 32}
 
     Returns
     -------
-    spc.Model or mimo.Model
+    spc.Model, mimo.Model or unrolled.Model
         Its weights are floats still, with the values that the integers stand for.
     """
     check_exportable(model)

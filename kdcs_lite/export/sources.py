@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import checks, mimo, spc
+from .. import checks, mimo, spc, unrolled
 from ..errors import InputError
 from ..files.atomic import PathLike
 from ..recording import Unrecordable, record
@@ -175,18 +175,18 @@ class Export:
 
 
 def to_c(
-    model: spc.Model | mimo.Model,
+    model: spc.Model | mimo.Model | unrolled.Model,
     bits: int = 32,
     name: str = "kdcs",
     *,
     rx: int | None = None,
     tx: int | None = None,
 ) -> Export:
-    """C for one acquisition or one received vector at a time.
+    """C for one acquisition, received vector or sample at a time.
 
     Parameters
     ----------
-    model : spc.Model or mimo.Model
+    model : spc.Model, mimo.Model or unrolled.Model
     bits : {8, 16, 32}
         Of the weights; see `rounded`.
     name : str

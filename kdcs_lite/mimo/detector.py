@@ -14,7 +14,7 @@ from ..unrolled.sources import Arrays
 from .constellations import Constellation
 from .problem import Decision, Problem
 
-PIECE_ENTRIES = 700_000  # stages x entries x vectors that are differentiated at once
+PIECE_ENTRIES = 350_000  # stages x entries x vectors that are differentiated at once
 
 
 @dataclass(frozen=True)

@@ -94,20 +94,24 @@ class Distillation:
                 f"{self.last or 'all'} of them cannot be matched"
             )
 
-    def target(self, x: Any, student: Sequence[Stage], teacher: Sequence[Stage]) -> Any:
-        """What the student's own loss aims at, for the last estimates x_s and x_t:
+    def target(
+        self, x: Any, student: Sequence[Stage], teacher: Sequence[Stage], leads: Any = None
+    ) -> Any:
+        """What the student's own loss aims at, for the teacher's last estimate x_t:
 
-            x + soft · (x_t − x)   if Σ ‖x_t − x‖² < Σ ‖x_s − x‖² over the samples,   else x
+            x + soft · (x_t − x)   if the teacher leads on this batch,   else x
 
         From the student's own readings y, a good teacher gives nearly E[x | y]: x without the part
-        that no network could know. The samples of a piece are judged together, since a choice for
-        each one would bring that part back.
+        that no network could know. The batch is judged as a whole, since a choice for each sample
+        would bring that part back.
 
         Parameters
         ----------
         x : ndarray, (batch, ...)
             The true signals.
         student, teacher : list of Stage
+        leads : bool, optional
+            The verdict on the whole batch, where these are only some of its samples.
 
         Returns
         -------
@@ -116,9 +120,8 @@ class Distillation:
         """
         if not self.soft:
             return x
-        x_s, x_t = constant(student[-1].x), _like(x, constant(teacher[-1].x))
-        nearer = anp.sum(squared_norms(x_t - x)) < anp.sum(squared_norms(x_s - x))
-        return anp.where(nearer, x + self.soft * (x_t - x), x)
+        leads = teachers_lead(x, student, teacher) > 0 if leads is None else leads
+        return anp.where(leads, x + self.soft * (_like(x, constant(teacher[-1].x)) - x), x)
 
     def distance(self, ours: Any, theirs: Any) -> Any:
         """The `norm` of each sample's gap between two arrays (batch, ...), averaged."""
@@ -168,6 +171,12 @@ def distillation_loss(student: Sequence[Stage], teacher: Sequence[Stage], how: D
         if how.output:
             loss = loss + how.output * math.log(i) * how.distance(s.x, t.x)
     return loss
+
+
+def teachers_lead(x: Any, student: Sequence[Stage], teacher: Sequence[Stage]) -> Any:
+    """Σ ‖x_s − x‖² − ‖x_t − x‖² over the samples, for the last estimates. It has no gradient."""
+    x_s, x_t = constant(student[-1].x), _like(x, constant(teacher[-1].x))
+    return anp.sum(squared_norms(x_s - x) - squared_norms(x_t - x))
 
 
 def squared_norms(e: Any) -> Any:

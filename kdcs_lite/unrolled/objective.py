@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..nn import Params, value_and_grad
 from ..programs import Replay
 from ..training import Settings, distillation_loss
+from ..training.distillation import teachers_lead
 from .model import Model
 from .network import Network
 from .recipe import Recipe
@@ -60,13 +61,17 @@ class Objective:
 
         It is a pure function, and a mean over the batch's samples.
         """
+        return self._loss_and_lead(params, batch, None)[0]
+
+    def _loss_and_lead(self, params: Params, batch: Batch, leads: Any) -> tuple[Any, Any]:
         network, teacher, use = self.network, self.teacher, self.recipe.distillation
         stages = network(params, **batch.observed)
         if teacher is None or not use.runs_teacher:
-            return network.loss(stages, batch.x, **batch.labels)
+            return network.loss(stages, batch.x, **batch.labels), 0.0
         taught = teacher.network(teacher.params, **(batch.observed_by_teacher or batch.observed))
-        target = use.target(batch.x, stages, taught)
-        return network.loss(stages, target, **batch.labels) + distillation_loss(stages, taught, use)
+        own = network.loss(stages, use.target(batch.x, stages, taught, leads), **batch.labels)
+        lead = teachers_lead(batch.x, stages, taught) if use.soft else 0.0
+        return own + distillation_loss(stages, taught, use), lead
 
     def gradient(
         self, params: Params, batch: Batch, rng: np.random.Generator
@@ -74,16 +79,34 @@ class Objective:
         """`loss` and its gradient for each weight. Every training step goes through here."""
         count, network = len(batch.x), self.network
         piece = _even_piece(count, network.piece(batch.observed)) if network.separable else count
-        value, gradients = self._replay.total((params, np.array(1 / count)), batch, piece)
+        # Whether the teacher leads is known only after the last piece. So the last step's verdict
+        # is assumed, and the step is done again if this one's differs.
+        assumed = self._teacher_leads
+        for _ in range(2):
+            shared = params, np.array(1 / count), assumed
+            value, gradients, lead = self._replay.total(shared, batch, piece)
+            if assumed == (lead > 0):
+                break
+            assumed[...] = lead > 0
         return float(value), gradients
 
     @cached_property
-    def _replay(self) -> Replay:
-        loss = replace(self).loss  # A copy's, so that no cycle keeps the replay's memory.
+    def _teacher_leads(self) -> np.ndarray:
+        return np.array(False)
 
-        def share_of_gradient(shared: tuple[Params, np.ndarray], part: Batch) -> Any:
-            params, weight = shared
-            return value_and_grad(lambda p: weight * len(part.x) * loss(p, part), params)
+    @cached_property
+    def _replay(self) -> Replay:
+        loss_and_lead = replace(self)._loss_and_lead  # A copy's: a cycle would keep the memory.
+
+        def share_of_gradient(shared: tuple[Params, Any, Any], part: Batch) -> Any:
+            params, weight, leads = shared
+            found: list[Any] = []
+
+            def share_of_loss(params: Params) -> Any:
+                found.extend(loss_and_lead(params, part, leads))
+                return weight * len(part.x) * found[0]
+
+            return *value_and_grad(share_of_loss, params), found[1]
 
         return Replay(share_of_gradient)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from stored import runs
 
-from kdcs_lite import InputError, design, experiments, files, mimo, operators, spc, unrolled
+from kdcs_lite import InputError, design, experiments, files, mimo, operators, spc
 from kdcs_lite.experiments.runner import unfinished
 from kdcs_lite.files import migrations
 
@@ -87,9 +87,7 @@ def test_finished_jobs_keep_their_keys():
 
 
 @pytest.mark.parametrize("name", runs.RUNS)
-def test_every_kind_of_run_goes_on_from_where_it_stopped(tmp_path, monkeypatch, name):
-    # That release judged a teacher on these whole batches, and not on each half.
-    monkeypatch.setattr(unrolled.Network, "separable", "soft" not in name and "taught" not in name)
+def test_every_kind_of_run_goes_on_from_where_it_stopped(tmp_path, name):
     checkpoint = shutil.copy(runs.FOLDER / f"{name}.checkpoint.npz", tmp_path)
     with runs.interrupted_at_step(0):  # A run that began again would stop here.
         params = runs.RUNS[name](checkpoint)

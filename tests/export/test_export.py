@@ -1,13 +1,14 @@
 import re
 import shutil
 import subprocess
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import autograd.numpy as anp
 import numpy as np
 import pytest
 
-from kdcs_lite import InputError, design, export, mimo, operators, spc
+from kdcs_lite import InputError, design, export, mimo, operators, spc, unrolled
 from kdcs_lite.operators.blur import Borders
 from kdcs_lite.spc.sensing import paper_sensing
 
@@ -258,3 +259,47 @@ def test_only_models_are_exported(function):
     for thing in (design.Design.load(stored), "model.npz"):
         with pytest.raises(InputError, match="only a camera model"):
             function(thing)
+
+
+@dataclass(frozen=True)
+class Shrinking(unrolled.Network):
+    A: operators.Operator
+    sort: bool = False
+
+    def init(self, source, rng):
+        return {"W": rng.standard_normal((7, 5), np.float32) / 9, "t": np.full(2, 0.1, "f4")}
+
+    def __call__(self, params, y):
+        x, stages = y @ params["W"].T, []
+        for t in (params["t"][0], params["t"][1]):
+            v = x + (y - self.A.forward(x)) @ params["W"].T
+            x = anp.sign(v) * anp.maximum(anp.abs(v) - t, 0) + 0.1 * anp.tanh(v.mean(1)[:, None])
+            stages.append(unrolled.Stage(x))
+        return stages
+
+    def estimate(self, params, y):
+        x = self(params, y)[-1].x
+        return np.sort(x, axis=1) if self.sort else x
+
+
+def own_network(rng, sort=False):
+    A = operators.gaussian_matrix(5, 7, rng)
+    source = unrolled.Simulated(A, rng.normal(size=(50, 7)), sigma=0.1)
+    return unrolled.fit(Shrinking(A, sort), source, steps=3)
+
+
+@pytest.mark.parametrize("bits", [8, 32])
+def test_a_users_own_network_equals_python(kdcs, rng, bits):
+    own_network(rng).save("own.npz")
+    model, y = unrolled.Model.load("own.npz"), rng.normal(size=(6, 5))
+    made = export.to_c(model, bits)
+    made.save("c")
+    expected = export.rounded(model, bits).estimate(y)
+    np.testing.assert_allclose(through(build("c"), y), expected.ravel(), atol=1e-5)
+    assert ("int8_t" in made.texts["model.c"]) == (bits == 8)
+    assert "export.to_c" in kdcs("export own.npz --out other", 2)
+
+
+def test_an_operation_with_no_translation_is_named(rng):
+    with pytest.raises(InputError, match="operation sort"):
+        export.to_c(own_network(rng, sort=True))
