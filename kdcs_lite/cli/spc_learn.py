@@ -19,7 +19,7 @@ def add_commands(commands: Any) -> None:
     add("--readings", required=True, metavar="FILE", help="one acquisition for each image")
     add("--out", required=True, help="the calibration, a .npz file")
     add("--picture", metavar="FILE", help="what was found; default: the output's name with .png")
-    kinds = ("gains", "illumination", "blur", "dense")
+    kinds = ("gains", "illumination", "blur", "warp", "dense")
     add("--errors", nargs="+", choices=kinds, help="the kinds to try; default: all that fit memory")
     add("--radius", type=int, default=4, help="how far blur and shift reach, in pixels (default 4)")
     options.add_patterns(parser)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..operators.blur import Blur, Borders, border_lines, pad
+from ..operators.warp import Warp
 from ..programs.expressions import elementwise
 from . import routines
 from .program import Program, exact_bits
@@ -81,6 +82,16 @@ def blur(p: Program, A: Blur, x: np.ndarray, adjoint: bool) -> np.ndarray:
     out, seen = (windows, images) if adjoint else (images, windows)
     p.accumulate(out, product(p, seen, A.kernel))
     return scatter(p, darkened(padded), places, n) if adjoint else images.reshape(x.shape)
+
+
+def warp(p: Program, A: Warp, x: np.ndarray, adjoint: bool) -> np.ndarray:
+    count, n = x.shape
+    if adjoint:
+        shares = p.copy(product(p, x[:, None], A.weights))
+        return scatter(p, shares.reshape(count, -1), A.sources, n)
+    out, corners = p.new(count, n), gather(p, x, A.sources).reshape(count, -1, n)
+    p.assign(out[:, None], product(p, corners, A.weights), "add")
+    return out
 
 
 def borders(p: Program, A: Borders, x: np.ndarray, adjoint: bool) -> np.ndarray:

@@ -120,4 +120,6 @@ RULES: dict[str, Callable[..., Any]] = {
     "blur.Blur._adjoint": partial(linear_maps.blur, adjoint=True),
     "blur.Borders._forward": partial(linear_maps.borders, adjoint=False),
     "blur.Borders._adjoint": partial(linear_maps.borders, adjoint=True),
+    "warp.Warp._forward": partial(linear_maps.warp, adjoint=False),
+    "warp.Warp._adjoint": partial(linear_maps.warp, adjoint=True),
 }

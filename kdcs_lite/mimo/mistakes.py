@@ -169,27 +169,23 @@ def _misread_variances(received: Received) -> dict[str, list[float]]:
     """For each unit in which the stated number may have been given, the variances that it means."""
     given = float(np.median(received.V))
     found = {"a standard deviation": [given**2]}
-    if 0 < given < 300:
+    if given >= 3:
         power = float(np.mean(abs(received.H) ** 2, dtype=np.float64))
         signals = (power * received.H.shape[2], power, 1.0)  # at a receiver, or of one stream
-        found["an SNR or a level in dB"] = [
-            *(signal * 10 ** (-given / 10) for signal in signals if given >= 3),
-            *[10 ** (given / 10)] * (given >= 3),
-        ]
-        found["an SNR as a ratio"] = [signal / given for signal in signals if given >= 3]
+        ratio = 10 ** min(given / 10, 30)
+        found["an SNR or a level in dB"] = [*(signal / ratio for signal in signals), ratio]
+        found["an SNR as a ratio"] = [signal / given for signal in signals]
     return found
 
 
 def _unit_mistake(received: Received, V: float) -> str | None:
     """The advice if the stated noise variance, read in another unit, gives the measured V."""
-    gaps = [
-        (abs(np.log(V / meant)), unit)
+    unit = " or ".join(
+        unit
         for unit, variances in _misread_variances(received).items()
-        for meant in variances
-        if meant > 0
-    ]
-    gap, unit = min(gaps, default=(np.inf, ""))
-    if gap > np.log(UNIT_TOLERANCE):
+        if any(V / UNIT_TOLERANCE < meant < V * UNIT_TOLERANCE for meant in variances)
+    )
+    if not unit:
         return None
     return (
         f"they show a noise variance of about {V:.2g}, as if {option('noise_var')} were {unit}: "

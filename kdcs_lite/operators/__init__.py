@@ -7,6 +7,7 @@ from .hadamard import Hadamard, fwht
 from .matrices import Dense, as_operator, gaussian_matrix, keep_rows
 from .mismatch import Noise, gaussian_noise, with_fixed_error
 from .orders import ORDERS, hadamard_rows
+from .warp import Warp
 
 __all__ = [
     "ORDERS",
@@ -20,6 +21,7 @@ __all__ = [
     "Product",
     "Selection",
     "ShrinkMean",
+    "Warp",
     "adjoint_error",
     "as_operator",
     "fwht",

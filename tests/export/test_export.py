@@ -76,6 +76,7 @@ def test_calibrated_optics_equal_python(tmp_path, rng, scenes, boundary):
         Borders(size, 0.1 * rng.normal(size=(2, 4, 4))),
         operators.Blur(size, rng.random((3, 3)) / 4, boundary),
         operators.Diagonal(0.5 + rng.random(128)),
+        operators.Warp(size, [[1.1, 0.2], [-0.1, 0.9]]),
     )
     model = disturbed(spc.train(scenes, ideal, preset=small("fast"), steps=1), rng)
     model = replace(model, sensing=paper_sensing(A), camera=replace(ideal, gain=(3.0,)))

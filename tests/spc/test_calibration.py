@@ -199,3 +199,17 @@ def test_odd_images_give_the_gain_or_a_message(scenes, odd):
     else:
         assert found.gain[0] == pytest.approx(3, rel=1e-3)
         assert spc.calibration_report(found)
+
+
+@pytest.mark.parametrize(("degrees", "zoom"), [(2, 1), (0, 1.04), (-3, 0.97)])
+def test_rotation_and_magnification_carry_over_to_other_scenes(digits, scenes, degrees, zoom):
+    def read(x):
+        inverse = np.diag([1, 1 / zoom, 1 / zoom])
+        x = ndimage.affine_transform(x, inverse, [0, *[15.5 - 15.5 / zoom] * 2], mode="nearest")
+        return LARGE.read(ndimage.rotate(x, degrees, (2, 1), reshape=False, mode="nearest").clip(0))
+
+    found = calibrated_on(images.resize(digits[:60], (32, 32)), read, 0.14)
+    assert found.findings["rotation"] == pytest.approx(degrees, abs=0.15)
+    assert found.findings["magnification"] == pytest.approx(zoom, abs=0.005)
+    ours, nominal = (camera.read(scenes) - read(scenes) for camera in (found, LARGE))
+    assert ours.std() < 0.4 * nominal.std()

@@ -24,6 +24,7 @@ MOST_HELD_PIXELS = 1 << 20
 ROUTINE_DENSE = 1 << 24  # entries up to which a dense error is always tried
 SAMPLE = 2048  # signals that are enough to see where the light falls
 SLIGHT = 0.9  # a dense error that is nowhere learnt to this share hardly shows above the noise
+LEAST_DISPLACEMENT = 0.1  # pixels: a smaller warp is only how blur and uneven light interact
 UNIT_GAIN = 0.01  # a gain this close to 1 means that the readings are on the default scale
 
 
@@ -221,6 +222,8 @@ def _choose(
         if rival == kinds and rival != dense and not clearly_better(optical, nominal):
             continue
         best = rival if clearly_better(rival, best) else best
+    if "warp" in best and tried[best][0].optics.displacement < LEAST_DISPLACEMENT:
+        best = best - {"warp"} if clearly_better(best - {"warp"}, nominal) else best
     for part in 2 * PARTS:  # twice, as one part may have served only to undo another
         simpler = best - {part}
         if part in best and not clearly_better(best, simpler) and clearly_better(simpler, nominal):

@@ -1,7 +1,7 @@
-"""The structured errors of real optics, which stay matrix-free:  y = γ g ⊙ A_k b(e ⊙ (k ⋆ x)).
+"""The structured errors of real optics, which stay matrix-free:  y = γ g ⊙ A_k b(e ⊙ (k ⋆ W x)).
 
 e is the illumination; k is a small kernel that blurs and shifts; b corrects that at the borders;
-g is a gain for each reading.
+W rotates and magnifies; g is a gain for each reading.
 """
 
 from dataclasses import dataclass, replace
@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ...images import Size
-from ...operators import Blur, Borders, Diagonal, Operator, Product
+from ...operators import Blur, Borders, Diagonal, Operator, Product, Warp
 
-PARTS = ("gains", "illumination", "blur")
+PARTS = ("gains", "illumination", "blur", "warp")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Optics:
         The kernel of blur and shift.
     b : ndarray (2, 2r, 2r)
         How the r outer rows and columns on each side mix.
+    M : ndarray (2, 2)
+        The matrix of the warp W.
     g : ndarray (m,)
         The gain of each reading.
     boundary : str
@@ -43,9 +45,17 @@ class Optics:
     e: np.ndarray | None = None
     k: np.ndarray | None = None
     b: np.ndarray | None = None
+    M: np.ndarray | None = None
     g: np.ndarray | None = None
     boundary: str = "edge"
     gain: float = 1.0
+
+    @property
+    def displacement(self) -> float:
+        """How far the warp moves the middle of the image's edges at most, in pixels."""
+        if self.M is None:
+            return 0.0
+        return float(np.linalg.norm((self.M - np.eye(2)) * self.size, axis=0).max() / 2)
 
     def operator(self) -> Operator:
         """The product of the parts, (m, n), without γ."""
@@ -58,6 +68,8 @@ class Optics:
             factors.append(Diagonal(self.e))
         if self.k is not None:
             factors.append(Blur(self.size, self.k, self.boundary))
+        if self.M is not None:
+            factors.append(Warp(self.size, self.M))
         return Product(*factors) if len(factors) > 1 else self.A_k
 
     def summary(self, lit: np.ndarray) -> dict[str, Any]:
@@ -71,6 +83,10 @@ class Optics:
             centre = (offsets * self.k).sum(axis=(1, 2))
             spread = ((offsets - centre[:, None, None]) ** 2 * self.k).sum() / 2
             found |= {"shift": (-centre).tolist(), "blur": float(np.sqrt(max(spread, 0)))}
+        if self.M is not None:
+            turn = np.arctan2(self.M[0, 1] - self.M[1, 0], np.trace(self.M))
+            found["rotation"] = float(np.degrees(turn))  # anticlockwise, with row 0 at the top
+            found["magnification"] = float(abs(np.linalg.det(self.M)) ** -0.5)
         if self.g is not None:
             found["gain_spread"] = float(self.g.std())
         return found

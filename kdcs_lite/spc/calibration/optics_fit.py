@@ -1,8 +1,8 @@
 """Fitting the optics to pairs:  minimise ‖Y − A(θ) X‖² / s² + θᵀ Λ θ.
 
-θ holds the coefficients of e, a polynomial, the taps of k and the entries of b, all as differences
-from the ideal camera's. Λ is their prior precision, and s² the mean squared residual so far.
-Gauss-Newton steps fit θ, and the gains g have a closed form between steps.
+θ holds the coefficients of e, a polynomial, the taps of k and the entries of M and b, all as
+differences from the ideal camera's. Λ is their prior precision, and s² the mean squared
+residual so far. Gauss-Newton steps fit θ, and the gains g have a closed form between steps.
 """
 
 from collections.abc import Collection, Iterator
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...images import Size
-from ...operators import Blur, Operator
+from ...operators import Blur, Operator, Warp
 from ...operators.blur import BOUNDARIES, border_lines, pad
 from .coverage import continued, lit_pixels, lit_sides, relative_light
 from .optics import Optics
@@ -24,7 +24,7 @@ BLOCK_PIXELS = 1 << 13
 FIRST_STEPS = 2  # before the borders join, and again before the gains do
 MOST_JOINT_STEPS = 16
 EVIDENCE_ROUNDS = 8
-PRIOR_DEVIATION = 0.5  # at most, of k's and b's entries and e's lowest coefficient
+PRIOR_DEVIATION = 0.5  # at most, of an entry of k, M or b, and of e's lowest coefficient
 
 
 def fit_optics(
@@ -67,8 +67,10 @@ def fit_optics(
             break
 
     optics = fit.optics
+    if optics.e is not None and "illumination" not in parts:
+        optics = replace(optics, e=None, gain=float(optics.e[0]))
     if optics.e is not None:
-        light = relative_light(_before_e(optics, fit.x), size)
+        light = relative_light(_blurred(optics, _before_k(optics, fit.x)), size)
         optics = replace(optics, e=continued(optics.e.reshape(size), light).ravel())
     return optics.normalised(fit.lit.ravel())
 
@@ -88,15 +90,19 @@ class _GaussNewton:
         self.x, self.y, self.lit = x, y, lit_pixels(x, size)
         self.rounding = 1e-10 * float(np.mean(y**2))
         self.radius = r = radius if "blur" in parts else 0
-        self.basis, degrees = _legendre_basis(size, DEGREE if "illumination" in parts else None)
+        # A warp with no blur to carry the scale needs a constant e, or its magnification would.
+        degree = DEGREE if "illumination" in parts else 0 if "warp" in parts and not r else None
+        self.basis, degrees = _legendre_basis(size, degree)
         taps = (2 * r + 1) ** 2 if r else 0
         # b[axis, i, j] moves line j. On a side that the scenes left dark, it stays 0.
         lit_lines = np.repeat(lit_sides(self.lit), r, axis=1)
         self.measured_b = np.broadcast_to(lit_lines[:, None], (2, 2 * r, 2 * r)).ravel()
-        self.b_start = len(self.basis) + taps
+        entries_of_M = 4 * ("warp" in parts)
+        self.M_start = len(self.basis) + taps
+        self.b_start = self.M_start + entries_of_M
         # High degrees are expected to be small. The pairs set each part's own scale.
-        scales = [(1 + degrees) ** 2, np.ones(taps), np.ones(len(self.measured_b))]
-        self.part = np.repeat(range(3), [len(s) for s in scales])
+        scales = [(1 + degrees) ** 2, *map(np.ones, (taps, entries_of_M, len(self.measured_b)))]
+        self.part = np.repeat(range(len(scales)), [len(s) for s in scales])
         self.precision = (np.concatenate(scales) / PRIOR_DEVIATION) ** 2
         self.theta = np.zeros(len(self.part))
         self.optics = Optics(A_k, size)
@@ -104,12 +110,14 @@ class _GaussNewton:
 
     def optics_at(self, theta: np.ndarray) -> Optics:
         optics, r = self.optics, self.radius
-        e, k, b = np.split(theta, [len(self.basis), self.b_start])
+        e, k, M, b = np.split(theta, [len(self.basis), self.M_start, self.b_start])
         if len(e):
             optics = replace(optics, e=1 + e @ self.basis)
         if len(k):
             k = np.pad([[1.0]], r) + k.reshape(2 * r + 1, -1)
             optics = replace(optics, k=k, b=b.reshape(2, 2 * r, -1))
+        if len(M):
+            optics = replace(optics, M=np.eye(2) + M.reshape(2, 2))
         return optics
 
     def error(self, optics: Optics) -> float:
@@ -188,9 +196,27 @@ def _legendre_basis(size: Size, degree: int | None) -> tuple[np.ndarray, np.ndar
     return np.kron(down.T.astype(np.float32), across.T.astype(np.float32)), degrees
 
 
-def _before_e(optics: Optics, X: np.ndarray) -> np.ndarray:
-    """k ⋆ x, which the illumination multiplies."""
+def _before_k(optics: Optics, X: np.ndarray) -> np.ndarray:
+    """W x."""
+    return X if optics.M is None else Warp(optics.size, optics.M).forward(X)
+
+
+def _blurred(optics: Optics, X: np.ndarray) -> np.ndarray:
+    """k ⋆ x."""
     return X if optics.k is None else Blur(optics.size, optics.k, optics.boundary).forward(X)
+
+
+def _warp_derivatives(optics: Optics, X: np.ndarray) -> np.ndarray:
+    """∂(W x)/∂M, (4, count, n) or none. The interpolation has a kink at every pixel, so these are
+    central differences, of a step that moves the image's edge by a quarter of a pixel."""
+    if optics.M is None:
+        return np.zeros((0, *X.shape), X.dtype)
+    h = 0.5 / max(optics.size)
+    ahead, behind = (
+        np.array([Warp(optics.size, optics.M + step).forward(X) for step in steps])
+        for steps in (h * np.eye(4).reshape(4, 2, 2), -h * np.eye(4).reshape(4, 2, 2))
+    )
+    return (ahead - behind) / (2 * h)
 
 
 def _normal_equations(
@@ -199,18 +225,20 @@ def _normal_equations(
     """JᵀJ and Jᵀr, where J holds the readings' derivatives by θ, or by its part before b."""
     size, k, radius = optics.size, optics.k, 0 if optics.k is None else len(optics.k) // 2
     e = np.float32(1) if optics.e is None else optics.e.astype(np.float32)
-    blurred = _before_e(optics, X)
-    after_e = replace(optics, e=None, k=None).operator()
-    after_b = replace(optics, e=None, k=None, b=None).operator()
+    by_M, X = _warp_derivatives(optics, X), _before_k(optics, X)
+    blurred = _blurred(optics, X)
+    after_e = replace(optics, e=None, k=None, M=None).operator()
+    after_b = replace(optics, e=None, k=None, M=None, b=None).operator()
 
-    def derivatives(x: np.ndarray, kx: np.ndarray) -> Iterator[np.ndarray]:
-        """Blocks (unknowns, scenes, m) for a few scenes x and their k ⋆ x."""
+    def derivatives(part: slice) -> Iterator[np.ndarray]:
+        """Blocks (unknowns, scenes, m) for a few of the scenes."""
+        x, kx = X[part], blurred[part]
         yield after_e.forward(basis[:, None] * kx)  # by e's coefficients: φ ⊙ (k ⋆ x)
-        if k is None:
-            return
-        padded = pad(x.reshape(-1, *size), radius, optics.boundary)
-        for shifted in np.moveaxis(sliding_window_view(padded, size, (1, 2)), 0, 2):  # type: ignore[call-overload]
-            yield after_e.forward(e * shifted.reshape(-1, *x.shape))  # by k[d]: x shifted by d
+        if k is not None:
+            padded = pad(x.reshape(-1, *size), radius, optics.boundary)
+            for shifted in np.moveaxis(sliding_window_view(padded, size, (1, 2)), 0, 2):  # type: ignore[call-overload]
+                yield after_e.forward(e * shifted.reshape(-1, *x.shape))  # by k[d]: x shifted by d
+        yield after_e.forward(e * _blurred(optics, by_M[:, part]))  # by M's entries
         for axis in (0, 1) if borders else ():  # by b[axis, i, j]: line j in the place of line i
             lines = border_lines(size[axis], radius)
             sources = np.moveaxis((e * kx).reshape(-1, *size), 1 + axis, 0)[lines]
@@ -223,7 +251,7 @@ def _normal_equations(
     Jtr: Any = 0
     R, step = Y - after_e.forward(e * blurred), max(BLOCK_PIXELS // X.shape[1], 1)
     for part in (slice(i, i + step) for i in range(0, len(X), step)):
-        J = np.concatenate(list(derivatives(X[part], blurred[part])), dtype=np.float64)
+        J = np.concatenate(list(derivatives(part)), dtype=np.float64)
         J = J.reshape(len(J), -1)
         JtJ, Jtr = JtJ + J @ J.T, Jtr + J @ R[part].ravel()
     return JtJ, Jtr

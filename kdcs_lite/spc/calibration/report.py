@@ -41,6 +41,11 @@ def calibration_report(camera: Camera) -> list[str]:
     if "blur" in found:
         shift = _listed(found["shift"], "+.2f")
         lines.append(f"blur of {found['blur']:.2f} pixels, shift of ({shift}) down and across")
+    if "rotation" in found:
+        lines.append(
+            f"rotation of {found['rotation']:+.2f} degrees anticlockwise, magnification of "
+            f"{found['magnification']:.3f}"
+        )
     if "gain_spread" in found:
         lines.append(f"a gain for each reading: spread {found['gain_spread']:.1%}")
     if not found["errors"]:
@@ -102,8 +107,8 @@ def calibration_figure(camera: Camera) -> Any:
         diagonals = [A.d for A in factors if isinstance(A, Diagonal)]
         if "illumination" in errors:
             panels["illumination"] = np.where(lit, diagonals[-1].reshape(camera.size), np.nan)
-        if isinstance(factors[-1], Blur):
-            panels["blur and shift"] = factors[-1].kernel
+        if "blur" in errors:
+            panels["blur and shift"] = [A for A in factors if isinstance(A, Blur)][-1].kernel
         if "gains" in errors:
             panels["gain of each reading"] = diagonals[0]
 
