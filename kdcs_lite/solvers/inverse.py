@@ -84,6 +84,16 @@ class DampedInverse:
             return A.adjoint(weights * r)
         return A.adjoint(self.U.forward(weights * self.U.adjoint(r)))
 
+    def whiten(self, r: np.ndarray) -> np.ndarray:
+        """Λ^−½ Uᴴ r, where A Aᴴ = U Λ Uᴴ: readings (..., m) as if A's rows were orthonormal."""
+        rotated = r if self.U is None else self.U.adjoint(r)
+        return rotated * (self.eigenvalues**-0.5).astype(r.real.dtype)
+
+    def lift(self, c: np.ndarray) -> np.ndarray:
+        """Aᴴ U Λ^−½ c: the signals (..., n) of least norm whose whitened readings are c."""
+        c = c * (self.eigenvalues**-0.5).astype(c.real.dtype)
+        return self.A.adjoint(c if self.U is None else self.U.forward(c))
+
 
 def linear_inverse(A: Any, y: np.ndarray) -> np.ndarray:
     """The least-squares solution (..., n) of least norm, for readings (..., m)."""

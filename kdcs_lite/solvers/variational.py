@@ -14,14 +14,25 @@ from ..operators import Dense, Hadamard, as_operator
 from ..progress import share_bar
 from .inverse import DampedInverse
 from .primal_dual import PENALTIES, PrimalDual
-from .weights import choose_weights
+from .texture import TextureTest
+from .weights import Trials, choose_weights, cross_validated_noise, try_weights
 
 PIXELS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
 class Solution:
-    """The minimisers x (..., n), each one's weight λ (...), and the noise that λ was chosen for."""
+    """What `regularised` returns.
+
+    Parameters
+    ----------
+    x : ndarray (..., n)
+        The minimisers.
+    weight : ndarray (...)
+        Each one's λ.
+    noise : ndarray (...) or None
+        The noise's standard deviation that λ was chosen for; None if λ was given.
+    """
 
     x: np.ndarray
     weight: np.ndarray
@@ -42,9 +53,32 @@ def regularised(
 ) -> Solution:
     """min ½‖A x − y‖² + λ φ(x) for each acquisition of y (..., m) by itself, in y's precision.
 
-    Without a `weight`, each chooses its own λ: best with the standard deviation of its `noise`, a
-    number or an array (...). Otherwise fine texture can be mistaken for noise, and smoothed.
-    A solve ends once x moves by less than `tolerance` of its spread in a step.
+    Parameters
+    ----------
+    A : Operator, matrix or LinearOperator (m, n)
+    y : array_like (..., m)
+    size : int or (int, int)
+        The images' height and width.
+    penalty : {"smooth-tv", "tv", "anisotropic-tv", "tikhonov"}
+    weight : float, optional
+        λ. By default each acquisition's readings choose it.
+    noise : array_like (...), optional
+        A reading's standard deviation, which makes that choice surer. By default it is estimated.
+    tolerance : float
+        A solve ends once x moves by less than this share of its spread in a step.
+    iterations : int
+        The most steps of a solve.
+    show_progress : bool
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> step = np.repeat([0.0, 1.0], 8)
+    >>> regularised(np.eye(16)[::3], step[::3], (4, 4), "tv", weight=0.01).x.shape
+    (16,)
     """
     inverse = A if isinstance(A, DampedInverse) else None  # Factors that several calls share.
     A = inverse.A if inverse else as_operator(A)
@@ -65,21 +99,36 @@ def regularised(
     x = np.empty((len(readings), n), readings.dtype)
     weights, noises = np.empty((2, len(x)))
 
+    damping = 1e-3 * solver.power
+    is_texture = TextureTest(solver.inverse, damping, size)
+
+    def estimated_noise(trials: Trials, y: np.ndarray, x_0: np.ndarray) -> np.ndarray:
+        # Under Tikhonov's penalty edges look like noise, so s comes from one that keeps them.
+        edges = try_weights(solver, "smooth-tv", y) if penalty == "tikhonov" else trials
+        s = cross_validated_noise(edges)
+        # Readings that no image fits, such as repeats, show the noise whatever the scene is.
+        floor = np.where(edges.T[-1] > 0.05 * m, np.sqrt(edges.rr[-1] / edges.T[-1]), 0)
+        return np.where(is_texture(x_0, s), np.minimum(floor, s), s)
+
     def solve(part: slice) -> None:
         # Work on images of unit spread: λ then scales as x does, except for Tikhonov.
-        x_0 = solver.inverse(readings[part], 1e-3 * solver.power, iterations=20)
+        x_0 = solver.inverse(readings[part], damping, iterations=20)
         spread = x_0.std(axis=1, keepdims=True) + 1e-4 * abs(x_0).mean(axis=1, keepdims=True)
         spread[spread == 0] = 1
+        y_unit, spread = readings[part] / spread, spread[:, 0]
         unit = np.ones_like(spread) if penalty == "tikhonov" else spread
-        y_unit, state = readings[part] / spread, solver.start(x_0 / spread)
         if weight:
             lam = weight / unit
         else:
-            s = None if deviations is None else deviations[part] / spread[:, 0]
-            chosen, s = choose_weights(solver, penalty, y_unit, state[0], s)
-            lam, noises[part] = chosen[:, None], s * spread[:, 0]
+            trials = try_weights(solver, penalty, y_unit)
+            if deviations is None:
+                s = estimated_noise(trials, y_unit, x_0 / spread[:, None])
+            else:
+                s = deviations[part] / spread
+            lam, noises[part] = choose_weights(trials, s), s * spread
+        state = solver.start(y_unit)
         solver.run(penalty, y_unit, lam, state, tolerance, iterations)
-        x[part], weights[part] = state[0] * spread, (lam * unit)[:, 0]
+        x[part], weights[part] = state[0] * spread[:, None], lam * unit
         show(part.stop / len(x))
 
     pieces = min(-(-x.size // PIXELS_AT_ONCE), len(x))
