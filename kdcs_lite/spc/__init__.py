@@ -3,6 +3,7 @@
 from .admm import Architecture
 from .calibration import calibrate, calibration_figure, calibration_report
 from .camera import Camera
+from .check.verdict import Pictures
 from .classical import reconstruct
 from .evaluation import Score, score
 from .fit import train
@@ -18,6 +19,7 @@ __all__ = [
     "Camera",
     "Layout",
     "Model",
+    "Pictures",
     "Readings",
     "Recipe",
     "Score",

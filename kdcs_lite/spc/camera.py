@@ -136,7 +136,9 @@ class Camera:
         """`to_default_scale` with invalid readings zeroed, and the acquisitions grouped by which
         of theirs are valid: a list of (mask of readings, numbers of acquisitions)."""
         values, m = np.atleast_2d(checks.floating(readings, "readings")), self.patterns.shape[0]
-        masks = np.atleast_2d(np.ones(m, bool) if valid is None else np.asarray(valid, bool))
+        if valid is None:
+            return self.to_default_scale(values, gain), [(np.ones(m, bool), np.arange(len(values)))]
+        masks = np.atleast_2d(np.asarray(valid, bool))
         if masks.shape not in ((1, m), (len(values), m)) or not masks.any(axis=1).all():
             raise InputError(f"`valid` needs {m} booleans for each acquisition, not all false")
         if values.shape[1] == m and not masks.all():
@@ -148,6 +150,20 @@ class Camera:
         for item, mask in enumerate(masks):
             groups.setdefault(mask.tobytes(), []).append(item)
         return y, [(masks[items[0]], np.array(items)) for items in groups.values()]
+
+    def deviations(
+        self, y: np.ndarray, noise: ArrayLike | None, gain: ArrayLike | None = None
+    ) -> np.ndarray | None:
+        """The noise's deviation (count, channels) in readings y on the default scale, if known.
+
+        It is `noise`, in the lab's units, or else this camera's own if that is only Gaussian.
+        """
+        if noise is not None:
+            checks.at_least(float(np.min(noise)), 0, "the noise")
+            noise = np.divide(noise, np.abs(self.gain if gain is None else gain))
+        elif not (self.noise.drift or self.noise.photon or self.uncertainty):
+            noise = self.noise.gaussian or None
+        return None if noise is None else np.broadcast_to(noise, y.shape[:2])
 
     def gain_from_white(self, readings: ArrayLike, valid: ArrayLike | None = None) -> np.ndarray:
         """The gain of each channel, from readings of a scene that is 1 everywhere."""

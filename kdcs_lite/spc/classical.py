@@ -6,21 +6,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks
-from ..errors import InputError
-from ..images import from_signals
+from ..consistency import Fit, enforce, residual_test
+from ..errors import InputError, option
+from ..images import Size, from_signals
 from ..operators import keep_rows
-from ..solvers import linear_inverse, regularised
+from ..solvers import regularised
 from ..solvers.inverse import DampedInverse
 from ..solvers.primal_dual import PENALTIES
 from .camera import Camera
+from .check import light
+from .check.setups import setup_findings
+from .check.verdict import Pictures, judged
+from .readings import Readings, unpacked
 
 METHODS = ("blend", "linear", *PENALTIES)
 # One is right about edges and the other about soft detail, so their errors partly cancel.
 BLEND = ("smooth-tv", "tikhonov")
+IMPERFECTION = 0.05  # the share of the readings' variance that real optics may leave unexplained
 
 
 def reconstruct(
-    readings: ArrayLike,
+    readings: ArrayLike | Readings,
     camera: Camera,
     method: str = "blend",
     *,
@@ -28,45 +34,133 @@ def reconstruct(
     noise: ArrayLike | None = None,
     gain: ArrayLike | None = None,
     valid: ArrayLike | None = None,
+    force: bool = False,
     show_progress: bool = False,
-) -> np.ndarray:
-    """Images (count, height, width[, channels]) from readings (count, m[, channels]).
+) -> Pictures:
+    """Images from readings, checked against them.
 
-    They keep the readings' units over the gain, and are not clipped.
-    method: "linear" (least squares of least norm), a penalty of `solvers.regularised`, or "blend",
-        the mean of "smooth-tv" and "tikhonov".
-    weight: λ of `solvers.regularised`; by default each acquisition's own readings choose it.
-    noise: a reading's standard deviation in its own units, which makes that choice much surer: a
-        number or (count, channels). By default the camera's, if its noise is only Gaussian.
-    valid: booleans (m,) or (count, m), false for readings to leave out.
+    Parameters
+    ----------
+    readings : array_like (count, m[, channels]) or Readings
+        What `prepare_readings` returns also supplies `valid` and `noise`.
+    camera : Camera
+    method : str
+        "linear" (least squares of least norm), a penalty of `solvers.regularised`, or "blend", the
+        mean of "smooth-tv" and "tikhonov".
+    weight : float, optional
+        λ of `solvers.regularised`. By default each acquisition's own readings choose it.
+    noise : float or array_like (count, channels), optional
+        A reading's standard deviation in its own units, which makes that choice surer. By default
+        it is the camera's, if its noise is only Gaussian, or else estimated.
+    gain : array_like, optional
+        The readings' units, in place of the camera's: one, or one for each channel.
+    valid : array_like of bool (m,) or (count, m), optional
+        False for readings to leave out.
+    force : bool
+        Return the images even if they fail the check.
+    show_progress : bool
+
+    Returns
+    -------
+    Pictures (count, height, width[, channels])
+        An array in the readings' units over the gain, not clipped. Its `fit` holds the check.
+
+    Raises
+    ------
+    MisfitError
+        If the camera cannot explain the readings. The message names the likely cause.
+
+    Examples
+    --------
+    >>> camera = Camera.hadamard(16, "zigzag", 64)
+    >>> ramp = np.linspace(0, 1, 256).reshape(16, 16)
+    >>> images = reconstruct(camera.read(ramp), camera)
+    >>> images.shape, images.fit.ok
+    ((1, 16, 16), True)
     """
     checks.one_of(method, METHODS, "method")
     if method not in PENALTIES and weight is not None:
         raise InputError(f"a weight needs one of these methods: {', '.join(PENALTIES)}")
-    y, groups = camera.usable_readings(readings, valid, gain)
-    n = camera.patterns.shape[1]
-    checks.fits_memory(y[..., 0].size * n * y.itemsize, "the result", "reconstruct fewer at once")
-    if noise is not None:
-        checks.at_least(float(np.min(noise)), 0, "the noise")
-        noise = np.divide(noise, np.abs(camera.gain if gain is None else gain))
-    elif not (camera.noise.drift or camera.noise.photon or camera.uncertainty):
-        noise = camera.noise.gaussian or None
-    x = np.empty((*y.shape[:2], n), y.dtype)
+    values, valid, noise, declared = unpacked(readings, valid, noise)
+    y, groups = camera.usable_readings(values, valid, gain)
+    (count, channels, _), n = y.shape, camera.patterns.shape[1]
+    checks.fits_memory(count * channels * n * y.itemsize, "the result", "reconstruct fewer at once")
+    s = camera.deviations(y, noise, gain)
+    grey, usual = y.mean(axis=1), usual_readings(groups)
+    fit = Fit(np.full(count, np.nan), np.ones(count, bool))
+    if not declared:
+        fit = judged(fit, light.overload_findings(grey, camera.patterns, option("valid")), force)
+        fit = judged(fit, light.exposure_findings(grey[:, usual], camera.patterns), force)
+
+    x, offsets = np.empty((count, channels, n), y.dtype), np.zeros((count, channels))
+    power, variance, allowed = np.full((3, count), np.nan)
     for kept, items in groups:
         A = camera.operator if kept.all() else keep_rows(camera.operator, kept)
         if not A.forward(np.ones(n)).any():
             warnings.warn("no pattern measures the mean brightness, so it is 0", stacklevel=2)
-        usable = y[items] if kept.all() else y[items][..., kept]
-        if method == "linear":
-            x[items] = linear_inverse(A, usable)
-            continue
-        s = None if noise is None else np.broadcast_to(noise, y.shape[:2])[items]
-        parts, inverse = [], DampedInverse(A)
-        for penalty in BLEND if method == "blend" else (method,):
-            solution = regularised(
-                inverse, usable, camera.size, penalty, weight, noise=s, show_progress=show_progress
-            )
-            parts.append(solution.x)
-            s = solution.noise
-        x[items] = np.mean(parts, axis=0)
-    return from_signals(x, (*camera.size, *np.shape(readings)[2:]))
+        inverse, part, s_part = DampedInverse(A), y[items][..., kept], None if s is None else s[items]
+        if method != "linear":
+            offsets[items] = c = camera_offsets(part, camera, kept)
+            part = part - c[..., None]
+        x[items], s_part = solve(inverse, part, camera.size, method, weight, s_part, show_progress)
+        power[items] = np.mean(np.square(part - A.forward(x[items]), dtype=float), axis=(1, 2))
+        if s_part is not None:
+            variance[items] = np.mean(np.square(s_part, dtype=float), axis=1)
+            allowed[items] = variance[items] + IMPERFECTION * part.var(axis=(1, 2), dtype=float)
+
+    # `linear` is the exact inverse whatever the patterns, so there another setup is only a warning.
+    before, findings = len(fit.notes), setup_findings(grey, camera.patterns, camera.size, usual, inverse)
+    fit = judged(fit, findings, force or method == "linear")
+    for note in () if force else fit.notes[before:]:
+        warnings.warn(note, stacklevel=2)
+    fit = judged(fit, light.polarity_findings(x.mean(axis=1), grey, camera.operator), force)
+    # Only more readings than pixels can leave a residual that the chosen weight does not explain.
+    passed = residual_test(power, allowed, usual.sum(), slack=4).passed | (weight is not None)
+    residual = power / np.where(variance > 0, variance, np.nan)
+    advice = f"check the patterns, their sequence and {option('noise')}"
+    own = enforce(Fit(residual, passed), otherwise=advice, force=force)
+    fit = Fit(residual, fit.passed & passed, (*fit.notes, *own.notes, *offset_notes(offsets)))
+    return Pictures.of(from_signals(x, (*camera.size, *np.shape(values)[2:])), fit)
+
+
+def solve(
+    inverse: DampedInverse,
+    y: np.ndarray,
+    size: Size,
+    method: str = "blend",
+    weight: float | None = None,
+    s: np.ndarray | None = None,
+    show_progress: bool = False,
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Unchecked signals (..., n) for readings y (..., m), and the noise s (...) that was assumed."""
+    if method == "linear":
+        return inverse(y.astype(np.float64)), s
+    parts = []
+    for penalty in BLEND if method == "blend" else (method,):
+        found = regularised(inverse, y, size, penalty, weight, noise=s, show_progress=show_progress)
+        parts.append(found.x)
+        s = s if found.noise is None else found.noise
+    return np.mean(parts, axis=0), s
+
+
+def usual_readings(groups: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """Booleans (m,): the readings that are valid in nearly all acquisitions, or in the most."""
+    valid = np.sum([kept * len(items) for kept, items in groups], axis=0)
+    return valid > 0.9 * valid.max()
+
+
+def camera_offsets(y: np.ndarray, camera: Camera, kept: np.ndarray) -> np.ndarray:
+    """`light.steady_offsets` (count, channels) of the `kept` readings y (count, channels, m)."""
+    A = camera.patterns if kept.all() else keep_rows(camera.patterns, kept)
+    return light.steady_offsets(y.reshape(-1, y.shape[2]), A, camera.size).reshape(y.shape[:2])
+
+
+def offset_notes(offsets: np.ndarray) -> list[str]:
+    """What to say of the offsets (count, channels) that were removed."""
+    if not offsets.any():
+        return []
+    return [
+        f"stray light or a bias adds about {np.median(offsets[offsets != 0]):.3g} to every reading, "
+        f"after the gain, in {offsets.any(axis=1).sum()} acquisition(s); it would all land in the "
+        "first pixel, and was removed"
+    ]

@@ -1,51 +1,189 @@
 """Images from a trained model."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import InputError
+from ..consistency import Fit, which_failed
+from ..errors import InputError, option
 from ..images import from_signals
+from ..operators import keep_rows
+from ..solvers.inverse import DampedInverse
+from .check import light
+from .check.network import HELD_OUT, Expectations, risks
+from .check.setups import setup_findings
+from .check.verdict import Finding, Pictures, judged
+from .classical import camera_offsets, offset_notes, solve, usual_readings
+from .readings import Readings, unpacked
 
 if TYPE_CHECKING:
     from .model import Model
 
+Groups = list[tuple[np.ndarray, np.ndarray]]
+
+
+def expectations_of(model: "Model") -> Expectations:
+    """What the model's readings should be like. One that never validated may have any error."""
+    mse = 10 ** (-model.training.get("validation_psnr", 0) / 10)
+    # An exact update leaves little of its error in the readings; a gradient step leaves much.
+    return Expectations(model.camera, mse, 2 if model.architecture.update == "exact" else 4)
+
 
 def reconstruct_with(
     model: "Model",
-    readings: ArrayLike,
+    readings: ArrayLike | Readings,
     *,
     gain: ArrayLike | None = None,
     valid: ArrayLike | None = None,
-) -> np.ndarray:
+    partial: bool = False,
+    force: bool = False,
+) -> Pictures:
     """`Model.reconstruct`."""
-    y, groups = model.camera.usable_readings(readings, valid, gain)
+    values, valid, noise, declared = unpacked(readings, valid, None)
+    y, groups = model.camera.usable_readings(values, valid, gain)
     if y.shape[1] != model.channels:
         raise InputError(f"the model takes {model.channels} channel(s), not {y.shape[1]}")
-    _check_level(model, y, gain_given=gain is not None)
-    x = np.empty((*y.shape[:2], model.sensing.A.shape[1]), np.float32)
-    for kept, items in groups:
-        sensing = model.sensing if kept.all() else model.sensing.without(~kept)
-        x[items] = replace(model, sensing=sensing).estimate(y[items].astype(np.float32))
-    return from_signals(x, (*model.camera.size, *np.shape(readings)[2:]))
-
-
-def _check_level(model: "Model", y: np.ndarray, gain_given: bool) -> None:
-    level, (low, high) = float(np.median(reading_levels(y))), model.levels
-    if level == 0 or low / 3 <= level <= 1.5 * high:
-        return
-    message = (
-        f"the readings' level is {level:.3g} after the gain, but this model knows {low:.3g} to "
-        f"{high:.3g}: give their units with --gain, or a white reference with --white"
-    )
-    if not gain_given and not low / 30 <= level <= 4 * high:
-        raise InputError(message)
-    warnings.warn(message, stacklevel=3)
+    if isinstance(readings, Readings) and readings.stopped_early and not (partial or force):
+        raise InputError(
+            f"it has readings for {readings.taken} patterns, and the model takes {y.shape[2]}: if "
+            f"the acquisition stopped early, pass {option('partial', True)}"
+        )
+    levels, (low, high), notes = reading_levels(y), model.levels, ()
+    if levels.max() > 1.5 * high or levels.min() < low / 3:
+        notes = _check_levels(model, y, levels, gain is not None, force)
+    y = y.astype(np.float32, copy=False)
+    x, residual, misfit, disordered = _screened(model, y, groups)
+    fit = Fit(residual, ~misfit, notes)
+    if force and notes:
+        fit = replace(fit, passed=fit.passed & (levels <= 4 * high) & (levels >= low / 30))
+    if not force and (misfit | disordered).any():
+        s = model.camera.deviations(y, noise, gain) if noise is not None else None
+        fit = _diagnose(model, x, y, groups, fit, misfit | disordered, s, declared)
+    return Pictures.of(from_signals(x, (*model.camera.size, *np.shape(values)[2:])), fit)
 
 
 def reading_levels(y: np.ndarray) -> np.ndarray:
-    """The root mean square of each acquisition in y (count, channels, m)."""
-    return np.sqrt(np.mean(np.square(y, dtype=np.float64), axis=(1, 2)))
+    """The root mean square (count,) of each acquisition in y (count, channels, m)."""
+    flat = y.reshape(len(y), -1).astype(np.float64)
+    return np.sqrt(np.vecdot(flat, flat) / flat.shape[1])
+
+
+def _blind_to(model: "Model", kept: np.ndarray) -> "Model":
+    return model if kept.all() else replace(model, sensing=model.sensing.without(~kept))
+
+
+def _screened(model: "Model", y: np.ndarray, groups: Groups) -> tuple[np.ndarray, ...]:
+    """The model's estimates, and what `Expectations.screen` makes of them."""
+    if len(groups) == 1 and groups[0][0].all():
+        x = model.estimate(y)
+        return x, *model.expectations.screen(y, x, None)
+    parts = []
+    for kept, items in groups:
+        x = _blind_to(model, kept).estimate(y[items])
+        parts.append((x, *model.expectations.screen(y[items], x, kept)))
+    order = np.argsort(np.concatenate([items for _, items in groups]))
+    return tuple(np.concatenate(arrays)[order] for arrays in zip(*parts, strict=True))
+
+
+def _check_levels(
+    model: "Model", y: np.ndarray, levels: np.ndarray, gain_given: bool, force: bool
+) -> tuple[str, ...]:
+    """Refuse readings in other units, and warn of any that are only somewhat off."""
+    (low, high), A = model.levels, model.camera.patterns
+    # A dark frame among others is a scene. Only if most are dim are the units in doubt.
+    dim = levels * (0 < np.median(levels) < low / 3) > 0
+    off = (levels > 1.5 * high) | dim & (levels < low / 3)
+    far = (levels > 4 * high) | dim & (levels < low / 30)
+    if not off.any():
+        return ()
+    fit, grey = Fit(levels, np.ones(len(y), bool)), y.mean(axis=1)
+    judged(fit, light.overload_findings(grey, A, option("valid")), force)
+    judged(fit, light.exposure_findings(grey, A), force)
+    white = option("Camera.gain_from_white", flag="--white")
+    failed = far if far.any() else off
+    finding = Finding(
+        failed,
+        f"this model knows levels of {low:.3g} to {high:.3g}, but after the gain the readings' "
+        f"level is {np.median(levels[failed]):.3g}",
+        f"give their units with {option('gain')}, or a white reference with {white}",
+    )
+    # A gain that was given settles the units, unless some acquisitions contradict the others.
+    refuse = far.any() and not (gain_given and off.all())
+    notes = judged(fit, [finding], force or not refuse).notes
+    if not force:
+        warnings.warn(notes[0], stacklevel=4)
+    return notes
+
+
+def _mistakes(
+    model: "Model", y: np.ndarray, kept: np.ndarray, suspect: np.ndarray, declared: bool
+) -> Iterator[Finding]:
+    """The mistakes that no method could recover from."""
+    grey, A, size = y.mean(axis=1), model.camera.patterns, model.camera.size
+    if not declared:
+        yield from light.overload_findings(grey, A, option("valid"))
+        yield from light.exposure_findings(grey[:, kept], A)
+    for failed, problem, advice in setup_findings(grey, A, size, kept, among=suspect):
+        yield Finding(failed, problem, f"{advice}, with a model that was trained for that or none")
+    # The model's own pictures cannot be negative, so ask it what the opposite readings show.
+    x = np.zeros((len(y), A.shape[1]), np.float32)
+    x[suspect] = np.mean(model.estimate(y[suspect]) - model.estimate(-y[suspect]), axis=1)
+    yield from light.polarity_findings(x, grey, model.camera.operator)
+
+
+def _diagnose(
+    model: "Model",
+    x: np.ndarray,
+    y: np.ndarray,
+    groups: Groups,
+    fit: Fit,
+    suspect: np.ndarray,
+    s: np.ndarray | None,
+    declared: bool,
+) -> Fit:
+    """Refuse a mistaken setup. Otherwise put the better of the model and `blend` into x."""
+    judged(fit, _mistakes(model, y, usual_readings(groups), suspect, declared), force=False)
+    replaced, offsets = np.zeros(len(y), bool), np.zeros(y.shape[:2], np.float32)
+    for kept, items in groups:
+        items = items[~fit.passed[items]]
+        if not items.size:
+            continue
+        offsets[items] = camera_offsets(y[items][..., kept], model.camera, kept)
+        part = y[items] - offsets[items, :, None] * kept
+        blend, better = _rival(model, part, kept, None if s is None else s[items])
+        x[items] = np.where(better[:, None, None], blend, _blind_to(model, kept).estimate(part))
+        replaced[items] = better
+    fit = Fit(fit.residual, ~replaced, (*fit.notes, *offset_notes(offsets)))
+    if not replaced.any():
+        return fit
+    message = (
+        f"the scene or the noise is unlike what the model trained on{which_failed(~replaced)}, so "
+        f"the picture is by blend, which fits better; {option('force', True)} keeps the model's"
+    )
+    warnings.warn(message, stacklevel=4)
+    return fit.noting(message)
+
+
+def _rival(
+    model: "Model", y: np.ndarray, kept: np.ndarray, s: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """`blend`'s signals for the readings y, and booleans (count,): whether they are the better."""
+    A, size = model.camera.operator, model.camera.size
+
+    def blend(inverse: DampedInverse, used: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return solve(inverse, y[..., used], size, s=s)[0].clip(0, 1)
+
+    x, s = solve(DampedInverse(keep_rows(A, kept)), y[..., kept], size, s=s)
+    assert s is not None
+    # The first readings may be the coarsest, which nothing predicts.
+    place = np.cumsum(kept)
+    held = kept & (place > place[-1] / 2) & (place % (HELD_OUT // 2) == 0)
+    used = kept & ~held
+    methods = _blind_to(model, used).estimate, partial(blend, DampedInverse(keep_rows(A, used)), used)
+    own, rival = (risks(method, y, s, A, used, held) for method in methods)
+    return x.clip(0, 1), rival < own

@@ -16,7 +16,10 @@ from ..nn import Params
 from ..training import Stage
 from .admm import ADMM, Architecture
 from .camera import Camera
-from .learned import reconstruct_with
+from .check.network import Expectations
+from .check.verdict import Pictures
+from .learned import expectations_of, reconstruct_with
+from .readings import Readings
 from .sensing import Sensing
 
 
@@ -83,11 +86,33 @@ class Model:
         """
         return self.unrolled.estimate(y).clip(0, 1).astype(np.float32, copy=False)
 
-    def reconstruct(self, readings: ArrayLike, **options: Any) -> np.ndarray:
-        """Images (count, height, width[, channels]) in [0, 1] from readings (count, m[, channels]).
+    @cached_property
+    def expectations(self) -> Expectations:
+        """What its readings and residuals are like when all is well."""
+        return expectations_of(self)
 
-        gain: the readings' units, in place of the calibration's.
-        valid: booleans (m,) or (count, m), false for readings to leave out.
+    def reconstruct(self, readings: ArrayLike | Readings, **options: Any) -> Pictures:
+        """Images from readings, checked against them.
+
+        Where a scene or its noise is unlike the model's training and `blend` fits better, the image
+        is blend's, with a warning.
+
+        Parameters
+        ----------
+        readings : array_like, (count, m[, channels]), or Readings
+        gain : array_like, optional
+            The readings' units, in place of the calibration's.
+        valid : array_like of bool, (m,) or (count, m), optional
+            False for readings to leave out.
+        partial : bool
+            Accept `Readings` of an acquisition that stopped early.
+        force : bool
+            Return the network's own images, whatever the check finds.
+
+        Returns
+        -------
+        Pictures, (count, height, width[, channels])
+            An array in [0, 1]. Its `fit` holds the check.
         """
         return reconstruct_with(self, readings, **options)
 

@@ -1,0 +1,139 @@
+"""Whether a trained model explains its readings.
+
+`Expectations` screens every acquisition in a few array operations. It is suspect if
+
+    level     its readings are far brighter or dimmer than those that the model trained on,
+    residual  y − A x̂ exceeds the camera's noise plus the model's own error on validation,
+    noise     its finest patterns read as much as coarser ones, and more than those errors allow, or
+    order     its spectrum is likelier in another order.
+
+Only suspects get the slower checks, and then `risks` compares the model with another method.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...consistency import chi_square_limit
+from ...operators import Hadamard, Operator, keep_rows
+from ..camera import Camera
+from .light import LEAST_READINGS
+from .setups import MOST_READINGS, fineness, other_orders, spectra
+
+SAMPLED = 48  # readings whose residual is formed, unless the fast transform gives them all
+HELD_OUT = 8  # one reading in this many
+
+
+class Expectations:
+    """What a model's readings and residuals are like when all is well.
+
+    Parameters
+    ----------
+    camera : Camera
+    mse : float
+        The model's mean squared error for a pixel, on validation.
+    slack : float
+        How many times their expected power the residuals may have.
+    """
+
+    def __init__(self, camera: Camera, mse: float, slack: float) -> None:
+        A, (m, n), self.noise = camera.operator, camera.operator.shape, camera.noise
+        self.places: slice | np.ndarray = slice(None)
+        if not isinstance(A, Hadamard) and m > SAMPLED:
+            self.places = np.linspace(0, m - 1, SAMPLED).astype(int)
+        self.A: Operator = A if isinstance(self.places, slice) else keep_rows(A, self.places)
+        # At worst all of the model's error lies in the part of the image that is measured.
+        probes = np.random.default_rng(0).normal(size=(4, n))
+        power = np.mean(A.forward(probes - probes.mean(axis=1, keepdims=True)) ** 2)
+        self.steady = float(camera.noise.gaussian**2 + power * mse * max(n / m, 1))
+        self.drift = camera.noise.drift**2 + camera.uncertainty**2
+        self.limit = float(slack * chi_square_limit(self.A.shape[0], 1e-3))
+        self.weights: np.ndarray | None = None
+        if isinstance(camera.patterns, Hadamard) and m >= 2 * LEAST_READINGS:
+            self._expect_spectra(camera, camera.patterns)
+
+    def _expect_spectra(self, camera: Camera, A: Hadamard) -> None:
+        """Columns of `weights`, for |y|: each setup's spectra, then the middle and finest bands."""
+        (m, n), places = A.shape, np.arange(min(A.shape[0], MOST_READINGS))
+        own = spectra(A.rows[places], camera.size)
+        others = [
+            spectra(setup.A.rows, setup.size)[:, ::2] * np.exp(1 / len(places))  # type: ignore[attr-defined]
+            for setup in other_orders(A, camera.size, places)
+            if not setup.handicap
+        ]
+        rank = np.argsort(np.argsort(fineness(A.rows[places], camera.size)[0])) / len(places)
+        middle, finest = (rank > 0.2) & (rank < 0.55), rank > 0.65
+        bands = np.transpose([middle / middle.sum(), finest / finest.sum()])
+        self.weights = np.hstack([own, *others, bands]).astype(np.float32)
+        self.own_spectra, self.first = own.shape[1], len(places)
+        # An error in the patterns' entries spreads every scene over the finest readings too.
+        self.leak = float(np.mean(camera.operator.forward(np.ones(n))[places][finest] ** 2) / n)
+
+    def screen(
+        self, y: np.ndarray, x: np.ndarray, kept: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The residuals' power over what is expected, and which acquisitions are suspect.
+
+        Parameters
+        ----------
+        y : ndarray (count, channels, m)
+        x : ndarray (count, channels, n)
+            The model's estimates.
+        kept : ndarray of bool (m,), or None if all readings are valid
+
+        Returns
+        -------
+        residual : ndarray (count,)
+        misfit, disordered : ndarray of bool (count,)
+            Suspects by their residual or noise, and by their order.
+        """
+        count, channels, _ = y.shape
+        r = self.A.forward(x) - y[..., self.places]
+        if kept is not None:
+            r *= kept[self.places]
+        if not self.noise.signed:  # On/off masks magnify a slight error in the mean.
+            r -= r.mean(axis=2, keepdims=True)
+        r, x = r.reshape(count, -1), x.reshape(count, -1)
+        variance, energy = self.steady, 0.0
+        if self.drift or (self.weights is not None and self.leak):
+            energy = np.vecdot(x, x) / channels
+            variance += self.drift * energy
+        if self.noise.photon:
+            variance += self.noise.photon / channels * x.sum(axis=1)
+        residual = np.vecdot(r, r) / (variance * r.shape[1])
+        misfit = residual > self.limit
+        if self.weights is None or kept is not None and kept.mean() < 0.9:
+            return residual, misfit, misfit
+        sums = abs(y[:, 0, : self.first]) @ self.weights
+        middle, finest = sums[:, -2], sums[:, -1]
+        noisy = finest > np.maximum(0.7 * middle, (self.limit * variance + 2 * self.leak * energy) ** 0.5)
+        return residual, misfit | noisy, sums[:, :-2].argmin(axis=1) >= self.own_spectra
+
+
+def risks(
+    estimate: Callable[[np.ndarray], np.ndarray],
+    y: np.ndarray,
+    s: np.ndarray,
+    A: Operator,
+    used: np.ndarray,
+    held: np.ndarray,
+) -> np.ndarray:
+    """An estimate (count,) of a method's squared error in the readings, up to a constant.
+
+    On the readings that it `used`, this is Stein's ‖y − A x̂‖² + 2 s² tr ∂(A x̂)/∂y, by one probe b.
+    Those that were `held` out stand for all that was never measured, so they weigh more.
+
+    Parameters
+    ----------
+    estimate : callable
+        Signals (count, channels, n) from readings (count, channels, m), ignoring those not used.
+    y : ndarray (count, channels, m)
+    s : ndarray (count, channels)
+        The noise's deviation.
+    A : Operator
+    used, held : ndarray of bool (m,)
+    """
+    sb = s[..., None] * np.random.default_rng(0).choice([-1, 1], y.shape[2]) * used
+    fitted, probed = (A.forward(estimate((y + epsilon * sb).astype(y.dtype))) for epsilon in (0, 0.3))
+    errors = (y - fitted) ** 2 * (used + HELD_OUT / 2 * held) + 2 * sb * (probed - fitted) / 0.3
+    return errors.sum(axis=(1, 2))

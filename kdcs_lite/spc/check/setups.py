@@ -1,0 +1,198 @@
+"""Whether the readings belong to other patterns than the stated ones.
+
+A picture can fit any readings, so its residual says nothing here. Two other things do, and their
+sum is the evidence for a setup, in nats:
+
+    spectrum    L, the log-likelihood that finer patterns read less, against all reading alike
+    prediction  z²/2, where z scores how well total variation predicts readings that were held out
+
+Noise and white texture give no evidence for any setup. So the stated one fails only where another
+is clearly better.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import option
+from ...images import Size
+from ...kernels.variation import slope_step
+from ...operators import ORDERS, Dense, Hadamard, Operator, hadamard_rows, keep_rows
+from ...operators.orders import sequency_rows
+from ...solvers.inverse import MOST_FACTORED, DampedInverse
+from .light import LEAST_READINGS
+from .verdict import Finding
+
+CLEAR = 8.0  # nats by which another setup must win
+SECOND_MISTAKE = 6.0  # nats against a setup that differs in two ways
+LEAST_Z = 2.5
+FOLDS, STEPS = 4, 8
+MOST_READINGS = 4096  # The first ones settle it.
+PIXELS_AT_ONCE = 1 << 16
+
+
+class Setup(NamedTuple):
+    """Patterns A for images of a `size`, the `advice` that selects them, and their prior odds."""
+
+    A: Operator
+    size: Size
+    advice: str = ""
+    handicap: float = 0.0
+
+
+def prediction_scores(y: np.ndarray, inverse: DampedInverse, size: Size) -> np.ndarray:
+    """z (count,) for readings y (count, m). It is near 0 ± 1.4 if their signs are random.
+
+    Each fold of the whitened readings c is predicted as ĉ from the others, by a few steps of total
+    variation. Then z = Σ w / ‖w‖ with w = ∛(c ĉ), so that no few large readings decide.
+    """
+    A, (m, n) = inverse.A, inverse.A.shape
+    white = A.forward(np.ones(n))
+    detail = y - np.outer(y @ white, white) / (white @ white + 1e-6 * m)
+    c = inverse.whiten(detail)
+    c = (c / (np.linalg.norm(c, axis=1, keepdims=True) / n**0.5 + 1e-300)).astype(np.float32)
+    held = np.random.default_rng(0).permutation(c.shape[1]) % FOLDS == np.arange(FOLDS)[:, None]
+    predicted, step = np.empty_like(c), max(PIXELS_AT_ONCE // (FOLDS * n), 1)
+    for start in range(0, len(c), step):
+        part = c[start : start + step, None]
+        x = previous = inverse.lift(part * ~held)
+        q, t = np.zeros((x.size // n, 2, *size), np.float32), np.full(x.size // n, 0.15)
+        for _ in range(STEPS):
+            v = slope_step(q, x.reshape(-1, *size), previous.reshape(-1, *size), t, 0.1, True)
+            c_hat = inverse.whiten(A.forward(v.reshape(x.shape)))
+            previous, x = x, v.reshape(x.shape) + inverse.lift((part - c_hat) * ~held)
+        predicted[start : start + step] = np.sum(c_hat * held, axis=1)
+    w = np.cbrt(c * predicted)
+    return w.sum(axis=1) / (np.linalg.norm(w, axis=1) + 1e-30)
+
+
+def fineness(rows: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
+    """Two measures (m,) of Hadamard rows: the logs of their number of blocks, and of frequency."""
+    i, j = (
+        np.argsort(sequency_rows(side))[k]
+        for side, k in zip(size, np.divmod(rows, size[1]), strict=True)
+    )
+    return np.log((i + 1) * (j + 1)), np.log(np.hypot(i / size[0], j / size[1]) + 1e-5)
+
+
+def spectra(rows: np.ndarray, size: Size) -> np.ndarray:
+    """1/S (m, k) for k typical spectra S of Hadamard rows: power laws over a floor of noise.
+
+    S is a reading's mean size, and its logs sum to 0. Row 0 is left out, by a weight of 0. For
+    Laplacian readings, the log-likelihood of the best multiple of S is then −m log Σ |y| / S.
+    """
+    blocks, frequency = fineness(rows, size)
+    f = np.array([blocks, frequency, (blocks + frequency) / 2])[:, rows > 0]
+    f -= np.quantile(f, 0.7, axis=1, keepdims=True)
+    falling = np.concatenate([np.exp(-2 * p * f) for p in (0.7, 1.3, 2)])
+    log_S = np.log(np.concatenate([falling + floor for floor in (0, 1, 4, 20)])) / 2
+    weights = np.zeros((len(rows), len(log_S)), np.float32)
+    weights[rows > 0] = np.exp(log_S.mean(axis=1) - log_S.T)
+    return weights
+
+
+def _spectrum_scores(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """L (count,)."""
+    used = weights[:, 0] > 0
+    size = abs(y[:, used])
+    size = size / (size.mean(axis=1, keepdims=True) + 1e-300) + 0.02
+    return -used.sum() * np.log(np.min(size @ weights[used], axis=1) / size.sum(axis=1))
+
+
+@lru_cache(maxsize=16)
+def _first_rows(order: str, size: Size) -> np.ndarray:
+    return hadamard_rows(order, size)[:MOST_READINGS].copy()
+
+
+def _swap_advice(size: Size) -> str:
+    swapped = option("size", size[::-1], flag=f"--size {size[1]}x{size[0]}")
+    return f"height and width swapped, as when images are flattened by columns: pass {swapped}"
+
+
+def other_orders(A: Hadamard, size: Size, places: np.ndarray) -> Iterator[Setup]:
+    """The usual mistakes about Hadamard rows, for the readings at `places` in the sequence."""
+    n, rows = A.shape[1], A.rows[places]
+    if size[0] != size[1]:
+        yield Setup(Hadamard(n, rows), size[::-1], f"they fit {_swap_advice(size)}")
+    if A.rows.min() > 0:
+        yield Setup(Hadamard(n, rows - 1), size, "they fit rows counted from 1: subtract 1 from each")
+    for shape in dict.fromkeys([size, size[::-1]]) if places[-1] < n else ():
+        for order in ORDERS:
+            other = _first_rows(order, shape)[places]
+            if np.array_equal(other, rows):
+                continue
+            advice = f"they fit {order} order: pass {option('rows', order, flag=f'--order {order}')}"
+            if shape == size:
+                yield Setup(Hadamard(n, other), size, advice)
+            else:
+                advice += f"; and {_swap_advice(size)}"
+                yield Setup(Hadamard(n, other), shape, advice, SECOND_MISTAKE)
+
+
+def _other_matrices(y: np.ndarray, A: Dense, size: Size) -> Iterator[Setup]:
+    """The usual mistakes about a user's own matrix."""
+    M = A.entries
+    if size[0] != size[1]:
+        yield Setup(A, size[::-1], f"they fit {_swap_advice(size)}")
+    if M.shape[0] == M.shape[1] and not np.array_equal(M, M.T):
+        yield Setup(Dense(M.T), size, "they fit the matrix transposed: give a pattern in each row")
+    if np.mean(y < 0) > 0.1 and np.mean(y > 0) > 0.1 and M.min() >= 0:
+        advice = "they fit differences of + and − masks: give the matrix as ±1"
+        yield Setup(Dense(2 * M - M.max()), size, advice)
+
+
+def setup_findings(
+    y: np.ndarray, A: Operator, size: Size, kept: np.ndarray, inverse: DampedInverse | None = None, among: np.ndarray | bool = True,
+) -> Iterator[Finding]:
+    """Acquisitions that another order, size or matrix explains clearly better.
+
+    Parameters
+    ----------
+    y : ndarray (count, m)
+    A : Operator
+        The stated patterns. Only Hadamard rows and dense matrices have alternatives.
+    size : (int, int)
+    kept : ndarray of bool (m,)
+        The readings to use.
+    inverse : DampedInverse, optional
+        Factors that are already at hand, of A's kept rows.
+    among : ndarray of bool (count,), optional
+        The acquisitions to test, where the others are known to fit.
+    """
+    places = np.flatnonzero(kept[: MOST_READINGS if isinstance(A, Hadamard) else MOST_FACTORED])
+    if len(places) < LEAST_READINGS or not isinstance(A, Hadamard | Dense):
+        return
+    y = y[:, places].astype(float)
+    stated = Setup(A if len(places) == len(kept) else keep_rows(A, places), size)
+    if isinstance(A, Hadamard):
+        setups = [stated, *other_orders(A, size, places)]
+        L = np.array([_spectrum_scores(y, spectra(s.A.rows, s.size)) for s in setups])  # type: ignore[attr-defined]
+        L -= np.array([[s.handicap] for s in setups])
+        contending = (L > 3) & (L > L[0] - CLEAR)
+    else:
+        setups = [stated, *_other_matrices(y, stated.A, size)]  # type: ignore[arg-type]
+        L = np.zeros((len(setups), len(y)))
+        contending = L == 0
+    contending &= among
+    contending[0] = contending[1:].any(axis=0)
+    if not contending.any():
+        return
+    if inverse is None or inverse.A is not stated.A:
+        inverse = DampedInverse(stated.A)
+    z = np.zeros_like(L)
+    for k, (setup, items) in enumerate(zip(setups, contending, strict=True)):
+        if k and isinstance(A, Dense) and setup.A is not stated.A:
+            items &= z[0] < 2 * LEAST_Z  # Other factors are costly, and these predict.
+        if items.any():
+            factors = inverse if setup.A is stated.A else DampedInverse(setup.A)
+            z[k, items] = prediction_scores(y[items], factors, setup.size)
+    evidence = L + np.maximum(z, 0) ** 2 / 2
+    gain = np.where(contending & (z > LEAST_Z) & (z > z[0] + 0.5), evidence - evidence[0], 0)
+    # Among many acquisitions that fit, a few will win by chance, so those need far more.
+    common = np.mean(gain > CLEAR / 2, axis=1, keepdims=True) > 0.25
+    wins = gain > CLEAR * np.where(common, 1, 2 + np.log(len(y)))
+    if wins.any():
+        best = np.argmax(np.sum(gain * wins, axis=1))
+        yield Finding(wins[best], "the readings do not fit these patterns", setups[best].advice)

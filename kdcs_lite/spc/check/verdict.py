@@ -1,0 +1,54 @@
+"""From what the checks find to a refusal, or to pictures that carry their fit."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...consistency import Fit, enforce
+
+
+class Finding(NamedTuple):
+    """A `problem` in the acquisitions that `failed` (count,), and the `advice` that cures it."""
+
+    failed: np.ndarray
+    problem: str
+    advice: str
+
+
+def judged(fit: Fit, findings: Iterable[Finding], force: bool) -> Fit:
+    """Refuse the first finding or, if `force` is set, add them all to the fit."""
+    for failed, problem, advice in findings:
+        own = enforce(Fit(fit.residual, ~failed), problem=problem, otherwise=advice, force=force)
+        fit = replace(fit, passed=fit.passed & own.passed).noting(*own.notes)
+    return fit
+
+
+class Pictures(np.ndarray):
+    """An array of images (count, height, width[, channels]) that carries its `fit`.
+
+    Attributes
+    ----------
+    fit : Fit or None
+        How well each image explains its readings. Arrays made from this one have none.
+    """
+
+    fit: Fit | None = None
+
+    @classmethod
+    def of(cls, images: np.ndarray, fit: Fit) -> "Pictures":
+        """A view of `images` with this fit."""
+        pictures = images.view(cls)
+        pictures.fit = fit
+        return pictures
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """Arithmetic gives plain arrays and numbers."""
+        return array[()] if return_scalar else np.asarray(array)
+
+    def __reduce__(self) -> Any:
+        return Pictures.of, (np.asarray(self), self.fit)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
