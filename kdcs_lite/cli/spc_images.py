@@ -1,13 +1,14 @@
 """`kdcs spc reconstruct` and `evaluate`."""
 
 import json
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, naming
 from . import spc_options as options
-from .common import Args, Parser, add_command, check_output, numbers, take_images
+from .common import Args, Parser, add_command, check_output, note, numbers, take_images
 
 if TYPE_CHECKING:
     import numpy as np
@@ -43,6 +44,7 @@ def _add_reconstruction(parser: Parser) -> None:
     add("--weight", type=float, help="of the penalty; by default the readings choose it")
     add("--noise", type=float, help="a reading's standard deviation; by default from pair sums")
     add("--partial", action="store_true", help="let a model take an acquisition that stopped early")
+    add("--force", action="store_true", help="give the images even if they do not fit the readings")
     units = parser.add_mutually_exclusive_group()
     units.add_argument(
         "--gain", type=numbers, help="the readings' units; one, or one for each channel"
@@ -62,34 +64,30 @@ def _images(args: Args, first: int | None = None) -> tuple["np.ndarray", bool]:
         raise InputError("--method, --weight and --noise are for reconstruction without --model")
     model = spc.Model.load(args.model) if args.model else None
     camera = options.camera_from(args, model.camera if model else None)
-    channels, m = model.channels if model else len(camera.gain), camera.patterns.shape[0]
-    readings, gain = options.readings_from(args.readings, args, camera, channels), args.gain
-    values, valid, noise = readings.values[:first], readings.valid[:first], args.noise
-    if noise is None and readings.noise is not None:
-        noise = readings.noise[:first]
+    channels, gain = model.channels if model else len(camera.gain), args.gain
+    readings = options.readings_from(args.readings, args, camera, channels).first(first)
     if args.white:
         white = options.readings_from(args.white, args, camera, channels)
         with naming(args.white):
             gain = camera.gain_from_white(white.values, white.valid)
-    with naming(args.readings):
+    with naming(args.readings), warnings.catch_warnings(record=True) as warned:
         if model is None:
             images = spc.reconstruct(
-                values,
+                readings,
                 camera,
                 args.method or "blend",
                 weight=args.weight,
-                noise=noise,
+                noise=args.noise,
                 gain=gain,
-                valid=valid,
+                force=args.force,
                 show_progress=True,
             )
-            return images, bool(gain is not None or args.calibration)
-        if readings.taken < m and not (args.partial or args.keep):
-            raise InputError(
-                f"it has readings for {readings.taken} patterns, and {args.model} takes {m}: "
-                "if the acquisition stopped early, pass --partial"
-            )
-        return model.reconstruct(values, gain=gain, valid=valid), True
+        else:
+            images = model.reconstruct(readings, gain=gain, partial=args.partial, force=args.force)
+    cautions = dict.fromkeys(str(warning.message) for warning in warned)
+    for line in dict.fromkeys(images.fit.notes if images.fit else ()) | cautions:
+        note(f"{'warning' if line in cautions else args.readings}: {line}")
+    return images, bool(model or gain is not None or args.calibration)
 
 
 def reconstruct(args: Args) -> None:

@@ -172,6 +172,7 @@ def readings_from(source: str, args: Args, camera: "Camera", channels: int = 1) 
     options = {
         name: getattr(args, name) for name in ("masks", "dark", "correct_drift", "skip_dropouts")
     }
+    options["force"] = getattr(args, "force", False)
     with naming(source):
         width = layout.length(camera.patterns.shape[0])
         raw = take(source, args, True, column=args.column, gaps=args.skip_dropouts, width=width)

@@ -79,7 +79,7 @@ def train_camera(
 def score_camera(out: Path, data: Path, rig: Rig, model: Path) -> None:
     """A job: the mean PSNR and SSIM of `model` on the test images, with SAMPLES of them."""
     truth = as_images(load_arrays(data)["test"], rig.size)
-    estimates = spc.Model.load(model).reconstruct(rig.camera().read(truth))
+    estimates = spc.Model.load(model).reconstruct(rig.camera().read(truth), force=True)
     score = spc.score(truth, estimates)
     save_arrays(
         out,

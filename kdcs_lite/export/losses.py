@@ -33,7 +33,7 @@ def camera_loss(
     """
     both = model, rounded(model, bits)
     y = model.camera.read(images) if readings is None else readings
-    before, after = (spc.score(images, m.reconstruct(y)).psnr for m in both)
+    before, after = (spc.score(images, m.reconstruct(y, force=True)).psnr for m in both)
     line = f"PSNR: {after:.2f} dB with {bits}-bit weights, and {before:.2f} dB unrounded"
     return line + ", on simulated readings" * (readings is None)
 

@@ -38,7 +38,9 @@ def laplacian_spectrum(size: Size) -> np.ndarray:
     return down[:, None] + across
 
 
-def _curvature_step(q: np.ndarray, x: np.ndarray, previous: np.ndarray, t: np.ndarray) -> np.ndarray:
+def _curvature_step(
+    q: np.ndarray, x: np.ndarray, previous: np.ndarray, t: np.ndarray
+) -> np.ndarray:
     """q ← Cᵀ d² / (d² + s) C (q + s (2 x − previous)) in its first plane. Returns x − t q."""
     from scipy.fft import dctn, idctn
 

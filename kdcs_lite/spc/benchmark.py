@@ -54,7 +54,7 @@ def admm_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
         return step_seconds(objective, params, seconds)
 
     times = {
-        "infer": best_seconds(lambda: model.reconstruct(readings), seconds),
+        "infer": best_seconds(lambda: model.reconstruct(readings, force=True), seconds),
         "train": time_step(None),
         "distill": time_step(model),
     }

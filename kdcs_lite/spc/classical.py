@@ -98,7 +98,11 @@ def reconstruct(
         A = camera.operator if kept.all() else keep_rows(camera.operator, kept)
         if not A.forward(np.ones(n)).any():
             warnings.warn("no pattern measures the mean brightness, so it is 0", stacklevel=2)
-        inverse, part, s_part = DampedInverse(A), y[items][..., kept], None if s is None else s[items]
+        inverse, part, s_part = (
+            DampedInverse(A),
+            y[items][..., kept],
+            None if s is None else s[items],
+        )
         if method != "linear":
             offsets[items] = c = camera_offsets(part, camera, kept)
             part = part - c[..., None]
@@ -109,7 +113,10 @@ def reconstruct(
             allowed[items] = variance[items] + IMPERFECTION * part.var(axis=(1, 2), dtype=float)
 
     # `linear` is the exact inverse whatever the patterns, so there another setup is only a warning.
-    before, findings = len(fit.notes), setup_findings(grey, camera.patterns, camera.size, usual, inverse)
+    before, findings = (
+        len(fit.notes),
+        setup_findings(grey, camera.patterns, camera.size, usual, inverse),
+    )
     fit = judged(fit, findings, force or method == "linear")
     for note in () if force else fit.notes[before:]:
         warnings.warn(note, stacklevel=2)

@@ -55,8 +55,8 @@ def run_demo(
 
     return unseen, {
         "linear MMSE": linear_start(plain, test_readings),
-        "plain student": plain.reconstruct(test_readings),
-        "distilled student": distilled.reconstruct(test_readings),
-        "calibrated model": calibrated.reconstruct(test_readings),
-        "teacher (exact camera)": teacher.reconstruct(ideal.read(unseen)),
+        "plain student": plain.reconstruct(test_readings, force=True),
+        "distilled student": distilled.reconstruct(test_readings, force=True),
+        "calibrated model": calibrated.reconstruct(test_readings, force=True),
+        "teacher (exact camera)": teacher.reconstruct(ideal.read(unseen), force=True),
     }

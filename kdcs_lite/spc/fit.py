@@ -19,7 +19,7 @@ from .admm import ADMM
 from .calibration import LEAST_PAIRS, calibrate
 from .camera import Camera
 from .examples import Examples
-from .learned import reading_levels
+from .learned import check_levels, reading_levels
 from .model import Model
 from .presets import PRESETS, Recipe
 from .sensing import Sensing, fitted_sensing, paper_sensing
@@ -90,7 +90,8 @@ def train(
         if teacher is None:
             raise InputError("unlabelled readings need a teacher to reconstruct them")
         with naming("the unlabelled readings"):
-            x = np.concatenate([x, to_signals(teacher.reconstruct(unlabelled))])
+            check_levels(teacher, teacher.camera.to_default_scale(unlabelled))
+            x = np.concatenate([x, to_signals(teacher.reconstruct(unlabelled, force=True))])
     checks.whole(seed, 0, "the seed")
     (count, channels, n), rng = x.shape, np.random.default_rng([seed, 0, 2])
     split = Split.of(count, seed, VALIDATION_PIXELS // n, rng)

@@ -53,17 +53,17 @@ def reconstruct_with(
             f"it has readings for {readings.taken} patterns, and the model takes {y.shape[2]}: if "
             f"the acquisition stopped early, pass {option('partial', True)}"
         )
-    levels, (low, high), notes = reading_levels(y), model.levels, ()
-    if levels.max() > 1.5 * high or levels.min() < low / 3:
-        notes = _check_levels(model, y, levels, gain is not None, force)
+    level = check_levels(model, y, gain is not None, force)
     y = y.astype(np.float32, copy=False)
     x, residual, misfit, disordered = _screened(model, y, groups)
-    fit = Fit(residual, ~misfit, notes)
-    if force and notes:
-        fit = replace(fit, passed=fit.passed & (levels <= 4 * high) & (levels >= low / 30))
-    if not force and (misfit | disordered).any():
-        s = model.camera.deviations(y, noise, gain) if noise is not None else None
+    s = None if noise is None else model.camera.deviations(y, noise, gain)
+    if s is not None:
+        misfit |= model.expectations.too_noisy(s, x)
+    fit = Fit(residual, ~misfit)
+    if not force and np.count_nonzero(misfit | disordered):
         fit = _diagnose(model, x, y, groups, fit, misfit | disordered, s, declared)
+    if level is not None:
+        fit = Fit(residual, fit.passed & level.passed, level.notes + fit.notes)
     return Pictures.of(from_signals(x, (*model.camera.size, *np.shape(values)[2:])), fit)
 
 
@@ -90,17 +90,22 @@ def _screened(model: "Model", y: np.ndarray, groups: Groups) -> tuple[np.ndarray
     return tuple(np.concatenate(arrays)[order] for arrays in zip(*parts, strict=True))
 
 
-def _check_levels(
-    model: "Model", y: np.ndarray, levels: np.ndarray, gain_given: bool, force: bool
-) -> tuple[str, ...]:
-    """Refuse readings in other units, and warn of any that are only somewhat off."""
-    (low, high), A = model.levels, model.camera.patterns
+def check_levels(
+    model: "Model", y: np.ndarray, gain_given: bool = False, force: bool = False
+) -> Fit | None:
+    """Refuse readings y (count, channels, m) in other units, and warn of any that are somewhat off.
+
+    Returns None if every acquisition's level is one that the model knows.
+    """
+    levels, (low, high), A = reading_levels(y), model.levels, model.camera.patterns
+    if not np.count_nonzero((levels > 1.5 * high) | (levels < low / 3)):
+        return None
     # A dark frame among others is a scene. Only if most are dim are the units in doubt.
     dim = levels * (0 < np.median(levels) < low / 3) > 0
     off = (levels > 1.5 * high) | dim & (levels < low / 3)
     far = (levels > 4 * high) | dim & (levels < low / 30)
     if not off.any():
-        return ()
+        return None
     fit, grey = Fit(levels, np.ones(len(y), bool)), y.mean(axis=1)
     judged(fit, light.overload_findings(grey, A, option("valid")), force)
     judged(fit, light.exposure_findings(grey, A), force)
@@ -114,10 +119,10 @@ def _check_levels(
     )
     # A gain that was given settles the units, unless some acquisitions contradict the others.
     refuse = far.any() and not (gain_given and off.all())
-    notes = judged(fit, [finding], force or not refuse).notes
+    fit = judged(fit, [finding], force or not refuse)
     if not force:
-        warnings.warn(notes[0], stacklevel=4)
-    return notes
+        warnings.warn(fit.notes[0], stacklevel=4)
+    return fit
 
 
 def _mistakes(
@@ -184,6 +189,9 @@ def _rival(
     place = np.cumsum(kept)
     held = kept & (place > place[-1] / 2) & (place % (HELD_OUT // 2) == 0)
     used = kept & ~held
-    methods = _blind_to(model, used).estimate, partial(blend, DampedInverse(keep_rows(A, used)), used)
+    methods = (
+        _blind_to(model, used).estimate,
+        partial(blend, DampedInverse(keep_rows(A, used)), used),
+    )
     own, rival = (risks(method, y, s, A, used, held) for method in methods)
     return x.clip(0, 1), rival < own

@@ -1,6 +1,6 @@
 """From a lab's raw values to readings of the camera's patterns, and what they show."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -48,6 +48,16 @@ class Readings:
     noise: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
     stopped_early: bool = False
+
+    def first(self, count: int | None) -> "Readings":
+        """Only the first `count` acquisitions, or all for None."""
+        return replace(
+            self,
+            values=self.values[:count],
+            valid=self.valid[:count],
+            dropouts=self.dropouts[:count],
+            noise=None if self.noise is None else self.noise[:count],
+        )
 
 
 def unpacked(
@@ -124,7 +134,9 @@ def prepare_readings(
         raise InputError(f"there are {len(level)} dark levels for {shown.shape[3]} channel(s)")
     dropouts = ~np.isfinite(shown).all(axis=(2, 3))
     largest = np.where(dropouts, 0, abs(shown).max(axis=(2, 3)))
-    findings = [] if skip_dropouts else list(light.overload_findings(largest, camera.patterns, skip))
+    findings = (
+        [] if skip_dropouts else list(light.overload_findings(largest, camera.patterns, skip))
+    )
     fit = judged(Fit(np.full(len(shown), np.nan), np.ones(len(shown), bool)), findings, force)
     if skip_dropouts:
         dropouts |= light.overloads(largest, camera.patterns)
@@ -170,7 +182,9 @@ def _drift_factors(sums: np.ndarray) -> np.ndarray:
     padded = np.pad(sums, ((0, 0), (half, half)), "reflect", reflect_type="odd")
     brightness = sliding_window_view(padded, 2 * half + 1, axis=1).mean(axis=2)
     if (brightness * brightness[:, :1] <= 0).any():
-        raise InputError(f"the pair sums reach zero, so they cannot correct drift: check {option('dark')}")
+        raise InputError(
+            f"the pair sums reach zero, so they cannot correct drift: check {option('dark')}"
+        )
     return brightness[:, :1] / brightness
 
 
@@ -191,7 +205,9 @@ def _from_on_off(
     """A mask (H + 1)/2 reads y, so H x = 2 y − Σ x, and the all-on mask reads Σ x."""
     A = camera.patterns
     if not isinstance(A, Hadamard):
-        raise InputError(f"{option('masks', '01')} is for Hadamard rows: give your own matrix as it was shown")
+        raise InputError(
+            f"{option('masks', '01')} is for Hadamard rows: give your own matrix as it was shown"
+        )
     all_on = np.flatnonzero(A.rows[: y.shape[1]] == 0)
     if not all_on.size or dropouts[:, all_on].any():
         raise InputError("0/1 masks need a good reading of row 0, the mask that is all on")

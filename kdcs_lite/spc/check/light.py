@@ -28,7 +28,9 @@ def covers_every_pixel(A: Operator) -> bool:
 def overloads(y: np.ndarray, A: Operator) -> np.ndarray:
     """Booleans (count, m): the few readings that are far larger than any scene could give."""
     size, m = abs(y), y.shape[1]
-    spread_out = isinstance(A, Hadamard) or (isinstance(A, Dense) and np.mean(A.entries != 0) > 0.25)
+    spread_out = isinstance(A, Hadamard) or (
+        isinstance(A, Dense) and np.mean(A.entries != 0) > 0.25
+    )
     if m < LEAST_READINGS or not spread_out:  # A narrow pattern may land on a star.
         return size >= OVERLOAD
     # A pattern that is all on rightly stands out, and no other can read more than it does.
@@ -68,7 +70,9 @@ def exposure_findings(y: np.ndarray, A: Operator) -> Iterator[Finding]:
         return
     # The two halves of a pair sum to a constant.
     first, second = y[failed, 2:-1:2], y[failed, 3::2]
-    wobble = np.abs(np.diff(first + second)).mean() / (np.abs(np.diff(first - second)).mean() + 1e-30)
+    wobble = np.abs(np.diff(first + second)).mean() / (
+        np.abs(np.diff(first - second)).mean() + 1e-30
+    )
     pairs, masks = option("pairs", "interleaved"), option("masks", "01")
     if wobble < 0.65:
         advice = f"they look like + and − exposures in turn: pass {pairs}"

@@ -69,6 +69,19 @@ class Expectations:
         # An error in the patterns' entries spreads every scene over the finest readings too.
         self.leak = float(np.mean(camera.operator.forward(np.ones(n))[places][finest] ** 2) / n)
 
+    def _variance(self, x: np.ndarray, leak: float = 0.0) -> float | np.ndarray:
+        """A residual's expected power (count,), for estimates x (count, channels, n)."""
+        variance, flat = self.steady, x.reshape(len(x), -1)
+        if self.drift or leak:
+            variance = variance + (self.drift + leak) / x.shape[1] * np.vecdot(flat, flat)
+        if self.noise.photon:
+            variance = variance + self.noise.photon / x.shape[1] * flat.sum(axis=1)
+        return variance
+
+    def too_noisy(self, s: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Booleans (count,): whether a measured noise s (count, channels) is more than expected."""
+        return np.mean(s**2, axis=1) > self.limit * self._variance(x)
+
     def screen(
         self, y: np.ndarray, x: np.ndarray, kept: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -87,26 +100,21 @@ class Expectations:
         misfit, disordered : ndarray of bool (count,)
             Suspects by their residual or noise, and by their order.
         """
-        count, channels, _ = y.shape
         r = self.A.forward(x) - y[..., self.places]
         if kept is not None:
             r *= kept[self.places]
         if not self.noise.signed:  # On/off masks magnify a slight error in the mean.
             r -= r.mean(axis=2, keepdims=True)
-        r, x = r.reshape(count, -1), x.reshape(count, -1)
-        variance, energy = self.steady, 0.0
-        if self.drift or (self.weights is not None and self.leak):
-            energy = np.vecdot(x, x) / channels
-            variance += self.drift * energy
-        if self.noise.photon:
-            variance += self.noise.photon / channels * x.sum(axis=1)
+        r = r.reshape(len(r), -1)
+        variance = self._variance(x)
         residual = np.vecdot(r, r) / (variance * r.shape[1])
         misfit = residual > self.limit
         if self.weights is None or kept is not None and kept.mean() < 0.9:
             return residual, misfit, misfit
         sums = abs(y[:, 0, : self.first]) @ self.weights
         middle, finest = sums[:, -2], sums[:, -1]
-        noisy = finest > np.maximum(0.7 * middle, (self.limit * variance + 2 * self.leak * energy) ** 0.5)
+        allowed = self.limit * (self._variance(x, self.leak) if self.leak else variance)
+        noisy = finest > np.maximum(0.7 * middle, (0.5 * allowed) ** 0.5)
         return residual, misfit | noisy, sums[:, :-2].argmin(axis=1) >= self.own_spectra
 
 
@@ -134,6 +142,8 @@ def risks(
     used, held : ndarray of bool (m,)
     """
     sb = s[..., None] * np.random.default_rng(0).choice([-1, 1], y.shape[2]) * used
-    fitted, probed = (A.forward(estimate((y + epsilon * sb).astype(y.dtype))) for epsilon in (0, 0.3))
+    fitted, probed = (
+        A.forward(estimate((y + epsilon * sb).astype(y.dtype))) for epsilon in (0, 0.3)
+    )
     errors = (y - fitted) ** 2 * (used + HELD_OUT / 2 * held) + 2 * sb * (probed - fitted) / 0.3
     return errors.sum(axis=(1, 2))

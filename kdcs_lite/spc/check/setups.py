@@ -117,13 +117,17 @@ def other_orders(A: Hadamard, size: Size, places: np.ndarray) -> Iterator[Setup]
     if size[0] != size[1]:
         yield Setup(Hadamard(n, rows), size[::-1], f"they fit {_swap_advice(size)}")
     if A.rows.min() > 0:
-        yield Setup(Hadamard(n, rows - 1), size, "they fit rows counted from 1: subtract 1 from each")
+        yield Setup(
+            Hadamard(n, rows - 1), size, "they fit rows counted from 1: subtract 1 from each"
+        )
     for shape in dict.fromkeys([size, size[::-1]]) if places[-1] < n else ():
         for order in ORDERS:
             other = _first_rows(order, shape)[places]
             if np.array_equal(other, rows):
                 continue
-            advice = f"they fit {order} order: pass {option('rows', order, flag=f'--order {order}')}"
+            advice = (
+                f"they fit {order} order: pass {option('rows', order, flag=f'--order {order}')}"
+            )
             if shape == size:
                 yield Setup(Hadamard(n, other), size, advice)
             else:
@@ -144,7 +148,12 @@ def _other_matrices(y: np.ndarray, A: Dense, size: Size) -> Iterator[Setup]:
 
 
 def setup_findings(
-    y: np.ndarray, A: Operator, size: Size, kept: np.ndarray, inverse: DampedInverse | None = None, among: np.ndarray | bool = True,
+    y: np.ndarray,
+    A: Operator,
+    size: Size,
+    kept: np.ndarray,
+    inverse: DampedInverse | None = None,
+    among: np.ndarray | bool = True,
 ) -> Iterator[Finding]:
     """Acquisitions that another order, size or matrix explains clearly better.
 
@@ -170,7 +179,7 @@ def setup_findings(
         setups = [stated, *other_orders(A, size, places)]
         L = np.array([_spectrum_scores(y, spectra(s.A.rows, s.size)) for s in setups])  # type: ignore[attr-defined]
         L -= np.array([[s.handicap] for s in setups])
-        contending = (L > 3) & (L > L[0] - CLEAR)
+        contending = (L > 3) & (L > L[0] - CLEAR - len(places) / 25)  # Prediction adds about that at most.
     else:
         setups = [stated, *_other_matrices(y, stated.A, size)]  # type: ignore[arg-type]
         L = np.zeros((len(setups), len(y)))

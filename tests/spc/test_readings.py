@@ -41,15 +41,15 @@ def test_layouts(raw, layout, expected):
     ("raw", "layout", "advice"),
     [
         (PAIRS[0].ravel(), Layout(), 'pairs="interleaved"'),
-        (PAIRS[0].ravel()[:150], Layout(), "--pairs"),
+        (PAIRS[0].ravel()[:150], Layout(), "pairs=.interleaved"),
         (PAIRS[0], Layout(), 'pairs="columns"'),
-        (PAIRS[0, :, 0], Layout(), "--masks 01"),
+        (PAIRS[0, :, 0], Layout(), "masks=.01"),
         (PAIRS[0].ravel(), Layout(pairs="columns"), 'pairs="interleaved"'),
         (Y.T, Layout(), "table="),
         (PAIRS[0].ravel()[1:], INTERLEAVED, "keep=199"),
-        (PAIRS[0, :, ::-1], Layout(pairs="columns"), "--minus-first"),
+        (PAIRS[0, :, ::-1], Layout(pairs="columns"), "minus_first=True"),
         (Y[0].repeat(5), Layout(), "samples"),
-        (np.where(np.arange(200) == 9, np.nan, Y[0]), Layout(), "--skip-dropouts"),
+        (np.where(np.arange(200) == 9, np.nan, Y[0]), Layout(), "skip_dropouts=True"),
     ],
 )
 def test_an_unclear_layout_says_what_to_pass(raw, layout, advice):
