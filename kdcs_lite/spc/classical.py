@@ -139,7 +139,7 @@ def solve(
     s: np.ndarray | None = None,
     show_progress: bool = False,
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Unchecked signals (..., n) for readings y (..., m), and the noise s (...) that was assumed."""
+    """Unchecked signals (..., n) for readings y (..., m), and the noise s (...) assumed."""
     if method == "linear":
         return inverse(y.astype(np.float64)), s
     parts = []
@@ -167,7 +167,7 @@ def offset_notes(offsets: np.ndarray) -> list[str]:
     if not offsets.any():
         return []
     return [
-        f"stray light or a bias adds about {np.median(offsets[offsets != 0]):.3g} to every reading, "
+        f"stray light or a bias adds about {np.median(offsets[offsets != 0]):.3g} to each reading, "
         f"after the gain, in {offsets.any(axis=1).sum()} acquisition(s); it would all land in the "
         "first pixel, and was removed"
     ]

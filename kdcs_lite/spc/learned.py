@@ -24,6 +24,9 @@ from .readings import Readings, unpacked
 if TYPE_CHECKING:
     from .model import Model
 
+# The lead, in standard errors, from which `blend` replaces a model. Texture can seem noisy, so
+# that needs a clear one. Held-out readings flatter a model that has already failed.
+LEAD_IF_NOISY, LEAD_IF_FAILED = 2.0, -1.0
 Groups = list[tuple[np.ndarray, np.ndarray]]
 
 
@@ -31,7 +34,8 @@ def expectations_of(model: "Model") -> Expectations:
     """What the model's readings should be like. One that never validated may have any error."""
     mse = 10 ** (-model.training.get("validation_psnr", 0) / 10)
     # An exact update leaves little of its error in the readings; a gradient step leaves much.
-    return Expectations(model.camera, mse, 2 if model.architecture.update == "exact" else 4)
+    slack = 1.5 if model.architecture.update == "exact" else 4
+    return Expectations(model.camera, model.sensing.mu, mse, slack)
 
 
 def reconstruct_with(
@@ -55,13 +59,15 @@ def reconstruct_with(
         )
     level = check_levels(model, y, gain is not None, force)
     y = y.astype(np.float32, copy=False)
-    x, residual, misfit, disordered = _screened(model, y, groups)
+    x, residual, misfit, noisy, disordered = _screened(model, y, groups)
     s = None if noise is None else model.camera.deviations(y, noise, gain)
     if s is not None:
         misfit |= model.expectations.too_noisy(s, x)
     fit = Fit(residual, ~misfit)
-    if not force and np.count_nonzero(misfit | disordered):
-        fit = _diagnose(model, x, y, groups, fit, misfit | disordered, s, declared)
+    suspect = misfit | noisy | disordered
+    if not force and np.count_nonzero(suspect):
+        judged(fit, _mistakes(model, y, usual_readings(groups), suspect, declared), force)
+        fit = _with_better_method(model, x, y, groups, fit, noisy, s)
     if level is not None:
         fit = Fit(residual, fit.passed & level.passed, level.notes + fit.notes)
     return Pictures.of(from_signals(x, (*model.camera.size, *np.shape(values)[2:])), fit)
@@ -141,26 +147,25 @@ def _mistakes(
     yield from light.polarity_findings(x, grey, model.camera.operator)
 
 
-def _diagnose(
+def _with_better_method(
     model: "Model",
     x: np.ndarray,
     y: np.ndarray,
     groups: Groups,
     fit: Fit,
-    suspect: np.ndarray,
+    noisy: np.ndarray,
     s: np.ndarray | None,
-    declared: bool,
 ) -> Fit:
-    """Refuse a mistaken setup. Otherwise put the better of the model and `blend` into x."""
-    judged(fit, _mistakes(model, y, usual_readings(groups), suspect, declared), force=False)
+    """Put `blend`'s signals into x, where the model failed or seems `noisy` and they are better."""
     replaced, offsets = np.zeros(len(y), bool), np.zeros(y.shape[:2], np.float32)
     for kept, items in groups:
-        items = items[~fit.passed[items]]
+        items = items[(noisy | ~fit.passed)[items]]
         if not items.size:
             continue
         offsets[items] = camera_offsets(y[items][..., kept], model.camera, kept)
         part = y[items] - offsets[items, :, None] * kept
-        blend, better = _rival(model, part, kept, None if s is None else s[items])
+        blend, lead = _rival(model, part, kept, None if s is None else s[items])
+        better = lead > np.where(fit.passed[items], LEAD_IF_NOISY, LEAD_IF_FAILED)
         x[items] = np.where(better[:, None, None], blend, _blind_to(model, kept).estimate(part))
         replaced[items] = better
     fit = Fit(fit.residual, ~replaced, (*fit.notes, *offset_notes(offsets)))
@@ -177,7 +182,7 @@ def _diagnose(
 def _rival(
     model: "Model", y: np.ndarray, kept: np.ndarray, s: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`blend`'s signals for the readings y, and booleans (count,): whether they are the better."""
+    """`blend`'s signals for the readings y, and its lead (count,) over the model."""
     A, size = model.camera.operator, model.camera.size
 
     def blend(inverse: DampedInverse, used: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -194,4 +199,5 @@ def _rival(
         partial(blend, DampedInverse(keep_rows(A, used)), used),
     )
     own, rival = (risks(method, y, s, A, used, held) for method in methods)
-    return x.clip(0, 1), rival < own
+    gain = own - rival
+    return x.clip(0, 1), gain.sum(axis=1) / (np.linalg.norm(gain, axis=1) + 1e-30)

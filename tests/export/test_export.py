@@ -44,7 +44,7 @@ def small(preset, **changes):
 def check_camera(model, y, folder, bits=32):
     made = export.to_c(model, bits)
     made.save(folder)
-    expected = export.rounded(model, bits).reconstruct(y)
+    expected = export.rounded(model, bits).reconstruct(y, force=True)
     assert expected.std() > 0.05
     np.testing.assert_allclose(through(build(folder), y), expected.ravel(), atol=1e-4)
     return made
@@ -91,7 +91,9 @@ def test_fewer_bits_and_compact_sensing_save_memory(tmp_path, rng, digits):
         )
         y = real.read(digits[:3])
         sizes[bits] = check_camera(model, y, tmp_path, bits).constant_bytes
-        gap = export.rounded(model, bits).reconstruct(y) - model.reconstruct(y)
+        gap = export.rounded(model, bits).reconstruct(y, force=True) - model.reconstruct(
+            y, force=True
+        )
         assert np.sqrt(np.mean(gap**2)) < 4 / 2**bits
     matrix, inverse = 64 * 256, 64 * 64
     least = {32: 12 * matrix, 16: 2 * matrix + 2 * inverse, 8: matrix + 2 * inverse}

@@ -76,9 +76,9 @@ def test_divergence_names_the_stage(model, digits):
 
 def test_units_come_from_a_gain_or_a_white_scene(model, digits):
     y = REAL.read(digits[:4])
-    with pytest.raises(InputError, match="--gain"):
+    with pytest.raises(InputError, match="`gain`"):
         model.reconstruct(1000 * y)
-    with pytest.raises(InputError, match="--gain"):
+    with pytest.raises(InputError, match="`gain`"):
         model.reconstruct(y / 1000)
     with pytest.warns(UserWarning, match="level"):
         model.reconstruct(y / 10)

@@ -4,6 +4,7 @@
 
     level     its readings are far brighter or dimmer than those that the model trained on,
     residual  y − A x̂ exceeds the camera's noise plus the model's own error on validation,
+    scene     x̂ is lit where the training images were always dark,
     noise     its finest patterns read as much as coarser ones, and more than those errors allow, or
     order     its spectrum is likelier in another order.
 
@@ -21,6 +22,7 @@ from .light import LEAST_READINGS
 from .setups import MOST_READINGS, fineness, other_orders, spectra
 
 SAMPLED = 48  # readings whose residual is formed, unless the fast transform gives them all
+STRAY = 0.05  # the mean light, in pixels that were always dark, that marks another kind of scene
 HELD_OUT = 8  # one reading in this many
 
 
@@ -30,13 +32,15 @@ class Expectations:
     Parameters
     ----------
     camera : Camera
+    mu : ndarray (n,)
+        The mean training image, or zeros if it is not known.
     mse : float
         The model's mean squared error for a pixel, on validation.
     slack : float
         How many times their expected power the residuals may have.
     """
 
-    def __init__(self, camera: Camera, mse: float, slack: float) -> None:
+    def __init__(self, camera: Camera, mu: np.ndarray, mse: float, slack: float) -> None:
         A, (m, n), self.noise = camera.operator, camera.operator.shape, camera.noise
         self.places: slice | np.ndarray = slice(None)
         if not isinstance(A, Hadamard) and m > SAMPLED:
@@ -48,16 +52,18 @@ class Expectations:
         self.steady = float(camera.noise.gaussian**2 + power * mse * max(n / m, 1))
         self.drift = camera.noise.drift**2 + camera.uncertainty**2
         self.limit = float(slack * chi_square_limit(self.A.shape[0], 1e-3))
+        dark = mu < 0.005 * mu.max()
+        self.dark = (dark / dark.sum()).astype(np.float32) if dark.mean() > 0.1 else None
         self.weights: np.ndarray | None = None
         if isinstance(camera.patterns, Hadamard) and m >= 2 * LEAST_READINGS:
             self._expect_spectra(camera, camera.patterns)
 
     def _expect_spectra(self, camera: Camera, A: Hadamard) -> None:
         """Columns of `weights`, for |y|: each setup's spectra, then the middle and finest bands."""
-        (m, n), places = A.shape, np.arange(min(A.shape[0], MOST_READINGS))
+        n, places = A.shape[1], np.arange(min(A.shape[0], MOST_READINGS))
         own = spectra(A.rows[places], camera.size)
         others = [
-            spectra(setup.A.rows, setup.size)[:, ::2] * np.exp(1 / len(places))  # type: ignore[attr-defined]
+            spectra(setup.A.rows, setup.size)  # type: ignore[attr-defined]
             for setup in other_orders(A, camera.size, places)
             if not setup.handicap
         ]
@@ -84,7 +90,7 @@ class Expectations:
 
     def screen(
         self, y: np.ndarray, x: np.ndarray, kept: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, ...]:
         """The residuals' power over what is expected, and which acquisitions are suspect.
 
         Parameters
@@ -97,10 +103,11 @@ class Expectations:
         Returns
         -------
         residual : ndarray (count,)
-        misfit, disordered : ndarray of bool (count,)
-            Suspects by their residual or noise, and by their order.
+        misfit, noisy, disordered : ndarray of bool (count,)
+            Suspects by their residual or scene, by their noise, and by their order.
         """
-        r = self.A.forward(x) - y[..., self.places]
+        r = self.A._forward(x.reshape(-1, x.shape[2])).reshape(*x.shape[:2], -1)
+        r -= y[..., self.places]
         if kept is not None:
             r *= kept[self.places]
         if not self.noise.signed:  # On/off masks magnify a slight error in the mean.
@@ -109,13 +116,17 @@ class Expectations:
         variance = self._variance(x)
         residual = np.vecdot(r, r) / (variance * r.shape[1])
         misfit = residual > self.limit
-        if self.weights is None or kept is not None and kept.mean() < 0.9:
-            return residual, misfit, misfit
+        if self.dark is not None:
+            misfit |= x[:, 0] @ self.dark > STRAY
+        if self.weights is None or (kept is not None and kept.mean() < 0.9):
+            return residual, misfit, misfit, misfit
         sums = abs(y[:, 0, : self.first]) @ self.weights
-        middle, finest = sums[:, -2], sums[:, -1]
-        allowed = self.limit * (self._variance(x, self.leak) if self.leak else variance)
-        noisy = finest > np.maximum(0.7 * middle, (0.5 * allowed) ** 0.5)
-        return residual, misfit | noisy, sums[:, :-2].argmin(axis=1) >= self.own_spectra
+        disordered = sums[:, :-2].argmin(axis=1) >= self.own_spectra
+        if self.dark is not None:  # Noise takes dark pixels below 0, so the residual shows it.
+            return residual, misfit, misfit, disordered
+        allowed = 3 * (self._variance(x, self.leak) if self.leak else variance)
+        noisy = sums[:, -1] > np.maximum(0.73 * sums[:, -2], allowed**0.5)
+        return residual, misfit, noisy, disordered
 
 
 def risks(
@@ -126,7 +137,7 @@ def risks(
     used: np.ndarray,
     held: np.ndarray,
 ) -> np.ndarray:
-    """An estimate (count,) of a method's squared error in the readings, up to a constant.
+    """An estimate (count, m) of a method's squared error in each reading, up to a constant.
 
     On the readings that it `used`, this is Stein's ‖y − A x̂‖² + 2 s² tr ∂(A x̂)/∂y, by one probe b.
     Those that were `held` out stand for all that was never measured, so they weigh more.
@@ -146,4 +157,4 @@ def risks(
         A.forward(estimate((y + epsilon * sb).astype(y.dtype))) for epsilon in (0, 0.3)
     )
     errors = (y - fitted) ** 2 * (used + HELD_OUT / 2 * held) + 2 * sb * (probed - fitted) / 0.3
-    return errors.sum(axis=(1, 2))
+    return errors.sum(axis=1)

@@ -56,8 +56,8 @@ def pair_findings(
                 yield Finding(everything, problem, advice)
         elif all_on[0] and np.median((abs(sums[:, 0]) - rest) / (scatter + 1e-30)) > 6:
             # The exposure that is all off reads nothing, where a second mask reads about half.
+            advice = f"they look like on/off masks: pass {option('masks', '01')} instead"
             if 0.3 < np.median(minus[:, 0] / (plus[:, 0] + 1e-30)) < 0.75:
-                advice = f"they look like on/off masks: pass {option('masks', '01')} for {option('pairs')}"
                 yield Finding(everything, problem, advice)
     # Row 0 puts all the light into its + exposure.
     swapped = np.sum(y * sums, axis=1, where=all_on) < -0.5 * np.sum(sums**2, axis=1, where=all_on)
@@ -65,6 +65,6 @@ def pair_findings(
         yield Finding(
             swapped,
             "the pattern that is all on reads dark, and its opposite bright",
-            f"if − comes first, pass {option('minus_first', True)} (or leave it out, if + does); if "
-            f"other values come before the first reading, pass {option('offset')}",
+            f"if − comes first, pass {option('minus_first', True)} (or leave it out, if + does); "
+            f"if other values come before the first reading, pass {option('offset')}",
         )

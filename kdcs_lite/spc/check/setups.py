@@ -179,7 +179,8 @@ def setup_findings(
         setups = [stated, *other_orders(A, size, places)]
         L = np.array([_spectrum_scores(y, spectra(s.A.rows, s.size)) for s in setups])  # type: ignore[attr-defined]
         L -= np.array([[s.handicap] for s in setups])
-        contending = (L > 3) & (L > L[0] - CLEAR - len(places) / 25)  # Prediction adds about that at most.
+        reach = CLEAR + len(places) / 25  # about the most that prediction can make up
+        contending = (L > 3) & (L[0] - L < reach)
     else:
         setups = [stated, *_other_matrices(y, stated.A, size)]  # type: ignore[arg-type]
         L = np.zeros((len(setups), len(y)))
