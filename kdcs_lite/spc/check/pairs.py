@@ -40,6 +40,7 @@ def pair_findings(
         everything, problem = np.ones(count, bool), "the pairs' sums are not steady"
         series, rest = shown.reshape(count, -1), np.median(abs(steady), axis=1)
         scatter = np.median(abs(y), axis=1)
+        judge_row_0 = all_on[0] and scatter.all()  # A few photons are mostly zeros.
         if np.median(_wobble(series[:, :m], series[:, m:])) < 0.4:
             advice = (
                 "all + exposures seem to come before all − ones: save them as two columns, and "
@@ -49,12 +50,12 @@ def pair_findings(
         elif np.median(_wobble(minus[:, :-1], plus[:, 1:])) < 0.4:
             advice = f"they are steady one value later: skip it with {option('offset', 1)}"
             yield Finding(everything, problem, advice)
-        elif all_on[0] and np.median(abs(plus[:, 0]) / (rest + 2 * scatter + 1e-30)) > 4:
+        elif judge_row_0 and np.median(abs(plus[:, 0]) / (rest + 2 * scatter + 1e-30)) > 4:
             # Row 0 reads all the light, and so does each pair; signed readings sum to about 0.
             advice = f"they look like + minus − already: leave out {option('pairs')}"
             if np.median(rest / (scatter + 1e-30)) < 1:
                 yield Finding(everything, problem, advice)
-        elif all_on[0] and np.median((abs(sums[:, 0]) - rest) / (scatter + 1e-30)) > 6:
+        elif judge_row_0 and np.median((abs(sums[:, 0]) - rest) / (scatter + 1e-30)) > 6:
             # The exposure that is all off reads nothing, where a second mask reads about half.
             advice = f"they look like on/off masks: pass {option('masks', '01')} instead"
             if 0.3 < np.median(minus[:, 0] / (plus[:, 0] + 1e-30)) < 0.75:
