@@ -54,11 +54,13 @@ def add_patterns(parser: Parser) -> None:
     which.add_argument(
         "--matrix", metavar="FILE", help="your own: (m, pixels) or (m, height, width)"
     )
+    group.add_argument("--block", type=count, metavar="B", help="--matrix measures each BxB block")
     group.add_argument("--count", type=int, metavar="M", help="only the first M Hadamard patterns")
 
 
 def camera_from(args: Args, stored: "Camera | None" = None) -> "Camera":
     """The camera that the options describe, or `stored` once any such options agree with it."""
+    from ..operators import Blocks
     from ..spc import Camera
 
     if getattr(args, "calibration", None):
@@ -79,10 +81,13 @@ def camera_from(args: Args, stored: "Camera | None" = None) -> "Camera":
         raise InputError("--count is for Hadamard patterns; with --matrix, use --keep")
     else:
         with naming(described):
-            pixels = image_size[0] * image_size[1]
+            shape = (args.block, args.block) if args.block else image_size
+            pixels = shape[0] * shape[1]
             array = take(described, args, width=pixels if args.matrix else 1)
-            if array.ndim == 3 and array.shape[:2] == image_size != array.shape[1:]:
+            if array.ndim == 3 and array.shape[:2] == shape != array.shape[1:]:
                 array = array.transpose(2, 0, 1)  # as MATLAB stacks them
+            if args.block:
+                array = Blocks(array.reshape(len(array), -1), image_size, args.block)
             camera = (
                 Camera.of(image_size, array)
                 if args.matrix

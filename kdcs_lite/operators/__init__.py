@@ -1,6 +1,7 @@
 """Matrix-free linear operators, pattern orders, mismatch and noise."""
 
 from .base import Operator, adjoint_error
+from .blocks import Blocks
 from .blur import Blur, Borders
 from .composite import Diagonal, Product, Selection, ShrinkMean
 from .hadamard import Hadamard, fwht
@@ -11,6 +12,7 @@ from .warp import Warp
 
 __all__ = [
     "ORDERS",
+    "Blocks",
     "Blur",
     "Borders",
     "Dense",

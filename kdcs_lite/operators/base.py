@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import autograd.numpy as anp
 import numpy as np
@@ -16,19 +16,38 @@ from ..files.codec import register
 BLOCK_ENTRIES = 1 << 20
 
 
+class Gram(NamedTuple):
+    """A Aᴴ = U Λ Uᴴ.
+
+    Parameters
+    ----------
+    U : Operator (m, k) or None
+        Orthonormal columns. None stands for I, where A's rows are orthogonal. A row that occurs
+        several times then has the eigenvalue of their sum at each place.
+    eigenvalues : ndarray, (k,)
+        Λ's diagonal, with ∞ in place of 0, so that 1/Λ is the pseudo-inverse.
+    """
+
+    U: "Operator | None"
+    eigenvalues: np.ndarray
+
+
 class Operator(ABC):
     """A linear map A of shape (m, n), applied to the last axis of a batch.
 
     `forward` and `adjoint` keep the precision of their input and are differentiable by autograd.
     `scipy.sparse.linalg` accepts an operator wherever it accepts a matrix.
 
-    A subclass sets `shape`, and writes `_forward` and `_adjoint`.
+    A subclass sets `shape`, and writes `_forward` and `_adjoint`. Where it knows a quicker way, it
+    also writes `keep` and `gram`.
 
     Attributes
     ----------
     shape : tuple of int, (m, n)
     dtype : dtype
         float64, or complex128 if A has complex entries.
+    thread_safe : bool
+        Whether several threads may apply it at once.
 
     Examples
     --------
@@ -48,6 +67,7 @@ class Operator(ABC):
 
     shape: tuple[int, int]
     dtype: np.dtype = np.dtype(np.float64)
+    thread_safe: bool = False
 
     @abstractmethod
     def _forward(self, x: np.ndarray) -> np.ndarray:
@@ -116,6 +136,31 @@ class Operator(ABC):
         m, n = self.shape
         checks.fits_memory(16 * m * n, f"a dense {m} x {n} matrix", "keep it matrix-free")
         return np.concatenate(list(self.row_blocks()))
+
+    def keep(self, kept: np.ndarray) -> "Operator":
+        """A[kept], as the same kind of operator where that is possible.
+
+        Parameters
+        ----------
+        kept : ndarray, (k,) or (m,)
+            Distinct row numbers, or a boolean mask that is true k times.
+
+        Returns
+        -------
+        Operator, (k, n)
+        """
+        from .composite import Product, Selection
+
+        return Product(Selection(self.shape[0], kept), self)
+
+    def gram(self) -> Gram | None:
+        """The eigenvectors and eigenvalues of A Aᴴ, where A's structure gives them.
+
+        Returns
+        -------
+        Gram or None
+        """
+        return None
 
     def stored_form(self) -> "Operator":
         """What a file holds of an operator that is the user's own code: its dense matrix."""
@@ -220,6 +265,13 @@ class Scaled(Operator):
 
     def _adjoint(self, y: np.ndarray) -> np.ndarray:
         return self.operator._adjoint(self.factor.conjugate() * y)
+
+    def keep(self, kept: np.ndarray) -> Operator:
+        return Scaled(self.operator.keep(kept), self.factor)
+
+    def gram(self) -> Gram | None:
+        gram = self.operator.gram() if self.factor else None
+        return gram and Gram(gram.U, abs(self.factor) ** 2 * gram.eigenvalues)
 
 
 def are_equal(A: Operator, B: Operator) -> bool:

@@ -12,7 +12,7 @@ from .. import checks
 from ..errors import InputError
 from ..files.codec import register
 from ..kernels import buffers, hadamard
-from .base import Operator
+from .base import Gram, Operator
 from .orders import check_power_of_two, sequency_rows
 
 
@@ -89,6 +89,8 @@ class Hadamard(Operator):
            [ 1., -1., -1.,  1.]])
     """
 
+    thread_safe = True
+
     def __init__(self, n: int, rows: ArrayLike) -> None:
         check_power_of_two(n, "the number of pixels")
         numbers = np.atleast_1d(checks.finite_real(rows, "rows").squeeze())
@@ -112,6 +114,12 @@ class Hadamard(Operator):
 
     def _adjoint(self, y: np.ndarray) -> np.ndarray:
         return hadamard.superpose(y, self._rows, self.shape[1])
+
+    def keep(self, kept: np.ndarray) -> Operator:
+        return Hadamard(self.shape[1], self._rows[kept])
+
+    def gram(self) -> Gram:
+        return Gram(None, self.shape[1] * np.bincount(self._rows)[self._rows].astype(np.float64))
 
     @cached_property
     def norm(self) -> float:

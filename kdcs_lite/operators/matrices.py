@@ -12,10 +12,10 @@ from ..files.codec import register
 from ..kernels import dense
 from ..kernels.threads import blas_within_setting
 from ..recording import as_one_call
-from .base import Operator
-from .composite import Product, Selection
-from .hadamard import Hadamard
+from .base import Gram, Operator
 
+MOST_FACTORED = 2048  # the largest Gram matrix that is diagonalised
+_NEGLIGIBLE = 1e-12  # eigenvalues of the Gram matrix below this share of the largest count as 0
 _one_at_a_time = threading.RLock()  # A user's own code may not be safe in threads.
 
 
@@ -33,6 +33,8 @@ class Dense(Operator):
     >>> A.forward([1, 1, 1]), A.adjoint([1, 1])
     (array([6., 1.]), array([1., 3., 3.]))
     """
+
+    thread_safe = True
 
     def __init__(self, matrix: ArrayLike) -> None:
         self.entries = np.array(checks.finite(matrix, "the matrix"))
@@ -65,6 +67,20 @@ class Dense(Operator):
 
     def _row_block(self, start: int, stop: int) -> np.ndarray:
         return self.entries[start:stop].astype(self.dtype)
+
+    def keep(self, kept: np.ndarray) -> Operator:
+        return Dense(self.entries[kept])
+
+
+def dense_gram(matrix: np.ndarray) -> Gram:
+    """The eigenvectors (m, min(m, n)) and eigenvalues of M Mᴴ, for a matrix M (m, n)."""
+    if matrix.shape[0] <= matrix.shape[1]:
+        eigenvalues, U = np.linalg.eigh(matrix @ matrix.conj().T)
+    else:
+        U, singular, _ = np.linalg.svd(matrix, full_matrices=False)
+        eigenvalues = singular**2
+    seen = eigenvalues > _NEGLIGIBLE * eigenvalues.max()
+    return Gram(Dense(U), np.where(seen, eigenvalues, np.inf))
 
 
 class External(Operator):
@@ -138,11 +154,7 @@ def keep_rows(A: Operator, kept: np.ndarray) -> Operator:
     -------
     Operator, (k, n)
     """
-    if isinstance(A, Hadamard):
-        return Hadamard(A.shape[1], A.rows[kept])
-    if isinstance(A, Dense):
-        return Dense(A.entries[kept])
-    return Product(Selection(A.shape[0], kept), A)
+    return A.keep(kept)
 
 
 def gaussian_matrix(m: int, n: int, rng: np.random.Generator) -> Dense:

@@ -8,11 +8,10 @@ import numpy as np
 from .. import checks
 from ..errors import DivergenceError
 from ..kernels.threads import blas_threads
-from ..operators import Dense, Hadamard, Operator, as_operator
+from ..operators import Dense, Operator, as_operator
+from ..operators.matrices import MOST_FACTORED, dense_gram
 
-MOST_FACTORED = 2048  # the largest Gram matrix that is diagonalised
 MOST_DENSE = 1 << 23  # the most entries for which a matrix-free operator is formed
-_NEGLIGIBLE = 1e-12  # eigenvalues of the Gram matrix below this share of the largest count as 0
 
 
 def is_small(A: Operator) -> bool:
@@ -56,21 +55,9 @@ class DampedInverse:
 
     @blas_threads(1)
     def __init__(self, A: Operator) -> None:
-        self.A, self.exact = A, True
-        self.U: Operator | None = None
-        if isinstance(A, Hadamard):  # Rows are orthogonal, unless they are repeats.
-            self.eigenvalues = A.shape[1] * np.bincount(A.rows)[A.rows].astype(np.float64)
-        elif is_small(A):
-            matrix = A.matrix()
-            if A.shape[0] <= A.shape[1]:
-                eigenvalues, U = np.linalg.eigh(matrix @ matrix.conj().T)
-            else:
-                U, singular, _ = np.linalg.svd(matrix, full_matrices=False)
-                eigenvalues = singular**2
-            seen = eigenvalues > _NEGLIGIBLE * eigenvalues.max()
-            self.U, self.eigenvalues = Dense(U), np.where(seen, eigenvalues, np.inf)
-        else:
-            self.exact = False
+        gram = A.gram() or (dense_gram(A.matrix()) if is_small(A) else None)
+        self.A, self.exact = A, gram is not None
+        self.U, self.eigenvalues = gram or (None, np.empty(0))
 
     def __call__(self, r: np.ndarray, damping: Any = 0.0, **iterative: Any) -> np.ndarray:
         """`damping` is a number or one for each row of r. The options go to conjugate gradients."""
