@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import InputError
+from ..images import white_of_type
 
 LARGEST = 1e15  # past this, squares overflow in float32
 
@@ -13,7 +14,7 @@ def as_signals(values: ArrayLike, name: str = "the signals") -> np.ndarray:
     """Floats (count, ...). Stacks of uint8 or uint16 images are scaled to [0, 1]; tables not."""
     array = np.asarray(values)
     if array.ndim >= 3 and array.dtype.kind == "u" and array.dtype.itemsize <= 2:
-        array = np.divide(array, np.iinfo(array.dtype).max, dtype=np.float32)
+        array = np.divide(array, white_of_type(array), dtype=np.float32)
     array = np.atleast_2d(checks.finite_real(array, name))
     if not array.size:
         raise InputError(f"{name} are empty, with shape {array.shape}")

@@ -34,9 +34,13 @@ def detnet_rates(batch: int, seconds: float = 3.0) -> dict[str, float]:
     params = recipe.network.initial_params(link.n, rng)
     model = Model(recipe.network, params, link.describe())
     network, source = model.unrolled.network, Transmissions(link, (7, 13), np.float32)
-    observed = source.observe(source.draw(batch, 0, rng), rng)
-    A, y, noise = (observed[name] for name in ("A", "y", "noise"))
-    times = {"infer": best_seconds(lambda: detect(A, y, "bpsk", noise, detector=model), seconds)}
+
+    def inference(model: Model) -> float:
+        observed = source.observe(source.draw(batch, 0, rng), rng)
+        A, y, noise = (observed[name] for name in ("A", "y", "noise"))
+        return best_seconds(lambda: detect(A, y, "bpsk", noise, detector=model), seconds)
+
+    times = {"infer": inference(replace(model))}
     for name, teacher in (("train", None), ("distill", model.unrolled)):
         objective = Objective(
             network, source, recipe.for_teacher(None), teacher, source if teacher else None

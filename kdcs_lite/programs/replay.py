@@ -12,9 +12,10 @@ from ..kernels import buffers
 from ..kernels.crews import crew_threads, run_pieces
 from ..recording import Traced, Unrecordable, collector_paused, leaves, mapped, record
 from .assembler import Assembler, Program
+from .narrowing import narrowed
 
 MOST_PROGRAMS = 32  # that one function keeps
-MOST_KEPT = 64 << 20  # bytes of working memory that are kept for the next call
+MOST_KEPT = 48 << 20  # bytes of working memory that are kept for the next call
 _recording = threading.RLock()  # Autograd's tracer serves one thread at a time.
 
 
@@ -148,7 +149,7 @@ class Replay:
         piece, threads, rows = key[:3]
         with _recording, collector_paused():
             try:
-                recording = record(self.function, shared, batch)
+                recording = narrowed(record(self.function, shared, batch))
             except (TypeError, AttributeError) as error:
                 # It wants true arrays, as compiled code does. A real fault shows again on those.
                 raise Unrecordable(str(error)) from error

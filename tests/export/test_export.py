@@ -258,7 +258,7 @@ def test_the_example_asks_windows_for_binary_streams(tmp_path, detector):
 
 @pytest.mark.parametrize("function", [export.to_c, lambda thing: export.rounded(thing, 8)])
 def test_only_models_are_exported(function):
-    stored = Path(__file__).parent / "stored/version_1/design_gaussian.npz"
+    stored = Path(__file__).parents[1] / "stored/version_1/design_gaussian.npz"
     for thing in (design.Design.load(stored), "model.npz"):
         with pytest.raises(InputError, match="only a camera model"):
             function(thing)

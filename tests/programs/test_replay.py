@@ -52,6 +52,7 @@ BY_LOOPS = {
     "joins": lambda a, b: np.concatenate([a + 1, np.stack([b[:, 0], a[:, 1]], 1), 0 * b], axis=1),
     "products": lambda a, b: a @ W.astype(a.dtype) + (a @ b.mT @ a) @ W + (a @ W[:, 0])[..., None],
     "in place": lambda a, b: np.multiply(c := a + b, c, out=c),
+    "columns": lambda a, b: (c := a[:, 0] @ (b[0, :1] * 0 + W.T).T)[:, 3:9] + c[:, -8:-2],
     "decisions": lambda a, b: look_up(W[:3, :2], a.argmax(axis=1)) + b[:, :1, :1],
     "constant": lambda a, b: np.zeros_like(a) + np.arange(19),
 }
