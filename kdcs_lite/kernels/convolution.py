@@ -17,6 +17,7 @@ MOST_THIN_CHANNELS = 2  # the stack's ends run as direct convolutions up to this
 GROUP_PIXELS = 4096  # images are grouped up to this size, to share each filter transform
 REVERSE_SHARES = 16
 LEAST_BAND_PIXELS = 1024
+MOST_OVERLAP = 1.3  # the factor by which bands may add to the work, to save waiting
 
 Arrays = Sequence[np.ndarray]
 
@@ -68,6 +69,27 @@ def _frame_area(x: np.ndarray) -> int:
     return (round_up(x.shape[1], 4) + 2) * (round_up(x.shape[2], 4) + 2)
 
 
+@functools.lru_cache(maxsize=64)
+def _bands(
+    rows: int, bands: int, pitches: tuple[int, ...], lanes: int, may_overlap: bool
+) -> tuple[np.ndarray, bool]:
+    """Each band's first and last row (bands, activations, 2), and whether bands can work apart.
+
+    They can if each also computes the rows of its neighbours that it needs, in whole tiles so that
+    the results stay the same. Where that is much work, they wait for each other after each layer.
+    """
+    height = round_up(-(-rows // bands), 4)
+    own = np.array([[[top, top + height]] * len(pitches) for top in range(0, rows, height)])
+    needed = own.copy()
+    for l in reversed(range(len(pitches) - 1)):
+        tile = 1 if l == 0 or pitches[l - 1] % lanes or pitches[l] % lanes else 4
+        top, bottom = needed[:, l + 1].T
+        needed[:, l] = np.transpose([(top - 1) // tile * tile, (bottom // tile + 1) * tile])
+    own, needed = own.clip(0, rows), needed.clip(0, rows)
+    cheap = np.diff(needed[:, 1:]).sum() <= MOST_OVERLAP * np.diff(own[:, 1:]).sum()
+    return (needed, True) if len(own) == 1 or (may_overlap and cheap) else (own, False)
+
+
 def _packed_filters(
     on: Machine, weights: Arrays, biases: Arrays, layout: _Layout, dtype: np.dtype
 ) -> np.ndarray:
@@ -98,23 +120,20 @@ def _run(
     groups = -(-batch // group)
     y = on.empty((batch, rows, columns, weights[-1].shape[3]), x.dtype)
     gradients = on.aligned((groups, len(filters) if mode == REVERSE else 0), x.dtype)
-    parts, band, layers = max(1, min(on.threads, groups)), rows, [(0, len(weights) + 1)]
     frame = round_up(group * _frame_area(x) * max(layout.pitches), 16)
     work = round_up(work_size(max(layout.pitches)) + 16 * columns, 16)
-    # With fewer images than threads, the threads share each layer by bands of rows.
+    # With fewer images than threads, the threads share each image by bands of rows.
     bands = min(on.threads, rows * columns // on.grain(LEAST_BAND_PIXELS))
-    if mode != REVERSE and bands >= 2 * batch > 0:
-        band, layers = (
-            round_up(-(-rows // bands), 4),
-            list(itertools.pairwise(range(layers[0][1] + 1))),
-        )
-        parts = -(-rows // band)
-    owners = parts if band == rows else groups  # of a pair of frames
+    bands = bands if mode != REVERSE and bands >= 2 * batch > 0 else 1
+    spans, apart = _bands(rows, bands, tuple(layout.pitches), layout.lanes, mode == INFER)
+    parts = len(spans) if len(spans) > 1 else max(1, min(on.threads, groups))
+    stops = (0, len(weights) + 1) if apart else range(len(weights) + 2)
+    owners = parts if apart else groups  # of a pair of frames
     space = on.scratch((parts * work + owners * 2 * frame,), x.dtype)
     spaces = space[: parts * work].reshape(parts, work), space[parts * work :].reshape(-1, 2, frame)
-    arrays = x, y, filters, layout.plan, tape, gradients, *spaces
-    for first, last in layers:
-        on.run(run_stack, parts, group, band, first, last, mode, *arrays)
+    arrays = x, y, filters, layout.plan, spans, tape, gradients, *spaces
+    for first, last in itertools.pairwise(stops):
+        on.run(run_stack, parts, group, first, last, mode, *arrays)
     return y, gradients
 
 

@@ -27,13 +27,15 @@ from .vector import Pointer, address, on_cache_line, release
 # A program's header. From TAIL on, instructions add to totals, so pieces take them in order.
 PIECE, TAIL, END, ARRAYS, MEMORY, MOST_ARGUMENTS, HEADER = range(7)
 # A mailbox, and the states of its work
-STATE, FUNCTION, START, STOP, ARGUMENTS, STATUS, HELD, AWAKE = range(8)
+STATE, INSTRUCTION, PART, CONTEXT, STATUS = range(5)
+HELD, AWAKE = 8, 9
 IDLE, POSTED, BEGUN = range(3)
 BOX = 16
 # A job, which is one call of `run`. The first two count pieces, and lie a cache line apart.
 CLAIMED, ADDED = 0, 8
 FAILED, PROGRAM, SAMPLES, LAST, CREWS, SPACE, BOXES, DATA = range(16, 24)
 DATA_FIELD = object.__basicsize__ // 8  # where NumPy's C interface keeps an array's address
+MOST_SHARED_ARGUMENTS = 256  # words, of an instruction with several parts
 LINGER = 2000  # pauses for which a worker stays ready after a job: about a millisecond
 
 
@@ -58,38 +60,45 @@ def _call(_: Any, function: Any, start: Any, stop: Any, arguments: Any) -> Any:
 
 
 @inlined
-def _post(box: Pointer, function: int, start: int, stop: int, arguments: Pointer) -> None:
-    box[FUNCTION], box[START], box[STOP], box[ARGUMENTS] = function, start, stop, _word(arguments)
+def _post(box: Pointer, instruction: Pointer, part: int, context: Pointer) -> None:
+    box[INSTRUCTION], box[PART], box[CONTEXT] = _word(instruction), part, _word(context)
     publish(box + STATE, POSTED)
 
 
 @inlined
 def _take_back(box: Pointer) -> bool:
     """Whether the work is still to be done. If it was begun, this waits for its end."""
-    if change(box + STATE, POSTED, IDLE):
+    if read(box + STATE) == POSTED and change(box + STATE, POSTED, IDLE):
         return True
     wait_for(box + STATE, IDLE)
     return False
 
 
+@inlined
+def _do_part(instruction: Pointer, part: int, bases: Pointer, arguments: Pointer) -> int:
+    """Its status. Each thread has its own `arguments`, since sharing a cache line is slow."""
+    function, count, parts, size = instruction[0], instruction[1], instruction[2], instruction[3]
+    for i in range(size):
+        arguments[i] = instruction[4 + i] + bases[instruction[4 + size + i]]
+    if parts == 1:
+        return _call(function, 0, count, arguments)
+    return _call(function, count * part // parts, count * (part + 1) // parts, arguments)
+
+
 @subroutine
 def _execute(code: Pointer, at: int, end: int, bases: Pointer, helpers: Pointer, gap: int) -> bool:
     """Run instructions, and say whether all succeeded. Mailbox k is at helpers + k gap."""
-    arguments = bases + (code[ARRAYS] + 2)
+    arguments = on_cache_line(bases + (code[ARRAYS] + 2))
     while at < end:
-        function, count, parts, size = code[at], code[at + 1], code[at + 2], code[at + 3]
-        for i in range(size):
-            arguments[i] = code[at + 4 + i] + bases[code[at + 4 + size + i]]
-        at += 4 + 2 * size
+        instruction, parts = code + at, code[at + 2]
+        at += 4 + 2 * code[at + 3]
         for k in range(1, parts):
-            start, stop = count * k // parts, count * (k + 1) // parts
-            _post(helpers + k * gap, function, start, stop, arguments)
-        failed = _call(function, 0, count // parts if parts > 1 else count, arguments) != 0
+            _post(helpers + k * gap, instruction, k, bases)
+        failed = _do_part(instruction, 0, bases, arguments) != 0
         for k in range(1, parts):
             box = helpers + k * gap
-            if _take_back(box):
-                box[STATUS] = _call(function, box[START], box[STOP], arguments)
-            failed |= box[STATUS] != 0
+            status = _do_part(instruction, k, bases, arguments) if _take_back(box) else box[STATUS]
+            failed |= status != 0
         if failed:
             return False
     return True
@@ -99,7 +108,7 @@ def _execute(code: Pointer, at: int, end: int, bases: Pointer, helpers: Pointer,
 def _lead_crew(crew: int, job: Pointer) -> None:
     code, helpers, gap = _pointer(job[PROGRAM]), _pointer(job[BOXES]) + crew * BOX, job[CREWS] * BOX
     bases = _pointer(job[SPACE] + crew * code[MEMORY])
-    bases[0], bases[1] = 0, _word(on_cache_line(bases + (code[ARRAYS] + 2 + code[MOST_ARGUMENTS])))
+    bases[0], bases[1] = 0, _word(on_cache_line(bases + (code[ARRAYS] + 10 + code[MOST_ARGUMENTS])))
     while True:
         piece = claim(job + CLAIMED)
         if piece >= job[LAST]:
@@ -146,7 +155,7 @@ def run(
     for k in range(len(objects)):
         job[DATA + k] = _pointer(objects[k])[DATA_FIELD]
     for crew in range(1, crews):
-        _post(mail + crew * BOX, 0, crew, 0, job)
+        _post(mail + crew * BOX, _pointer(0), crew, job)
     _lead_crew(0, job)
     for crew in range(1, crews):
         _take_back(mail + crew * BOX)  # A crew that never began has no piece left to take.
@@ -158,14 +167,16 @@ def run(
 @kernel
 def serve(mailbox: np.ndarray) -> None:
     """Do what is posted, until nothing has come for a while and no job holds this thread."""
-    box, idle = address(mailbox), 0
+    box, idle, arguments = address(mailbox), 0, np.empty(MOST_SHARED_ARGUMENTS, np.intp)
     while idle < LINGER or read(box + HELD):
         idle += 1
         if pause(box + STATE, POSTED, idle) and change(box + STATE, POSTED, BEGUN):
-            if box[FUNCTION]:
-                box[STATUS] = _call(box[FUNCTION], box[START], box[STOP], _pointer(box[ARGUMENTS]))
+            instruction, context = _pointer(box[INSTRUCTION]), _pointer(box[CONTEXT])
+            if box[INSTRUCTION]:
+                box[STATUS] = _do_part(instruction, box[PART], context, address(arguments))
             else:
-                _lead_crew(box[START], _pointer(box[ARGUMENTS]))
+                _lead_crew(box[PART], context)
             publish(box + STATE, IDLE)
             idle = 0
     publish(box + AWAKE, 0)
+    release(arguments)

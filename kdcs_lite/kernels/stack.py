@@ -60,7 +60,6 @@ def run_stack(
     part: int,
     _: int,
     group: int,
-    band: int,
     first_layer: int,
     last_layer: int,
     mode: int,
@@ -68,6 +67,7 @@ def run_stack(
     y: np.ndarray,
     filters: np.ndarray,
     plan: np.ndarray,
+    spans: np.ndarray,
     tape: np.ndarray,
     gradients: np.ndarray,
     spaces: np.ndarray,
@@ -75,8 +75,9 @@ def run_stack(
 ) -> None:
     """One part's share of y (batch, rows, columns, ·), from x. Each part has a row of `spaces`.
 
-    A part takes `group` images at a time through the layers, in its own two frames. But if `band`
-    is less than the rows, it takes that many rows of each group, whose frames all parts share.
+    A part takes `group` images at a time through the layers, in its own two frames. Or there are
+    `spans` for each part: it then takes the rows from spans[part, l, 0] to spans[part, l, 1] of
+    activation l in every image. Parts that stop between layers share each image's frames.
 
     plan[l] describes activation l and the layer that reads it: (pitch, offset in `tape` for each
     pixel, offset in `filters`). RECORD keeps the activations in `tape`. REVERSE gates by them,
@@ -84,20 +85,22 @@ def run_stack(
     """
     batch, all_rows, columns, c_in = x.shape
     c_out, depth, reverse = y.shape[3], len(plan) - 1, mode == REVERSE
-    width, groups, banded = (columns + 3) // 4 * 4 + 2, len(gradients), band < all_rows
+    width, groups, banded = (columns + 3) // 4 * 4 + 2, len(gradients), len(spans) > 1
     area = ((all_rows + 3) // 4 * 4 + 2) * width
-    work, top, layers = spaces[part], part * band if banded else 0, range(first_layer, last_layer)
+    work, shared = spaces[part], last_layer - first_layer <= depth
     ours = groups * part // len(spaces), groups * (part + 1) // len(spaces)
     for index in range(0 if banded else ours[0], groups if banded else ours[1]):
-        first, frames = index * group, all_frames[index if banded else part]
-        count, rows = min(group, batch - first), min(band, all_rows - top)
-        frame = (count, rows, columns, (rows + 3) // 4 * 4 + 2, width)
-        # The pixels that this unit writes: a band's border rows belong to its neighbours.
-        start = width if top else 0
-        stop = (rows + 1) * width if top + rows < all_rows else count * frame[3] * width
+        first, frames = index * group, all_frames[index if shared else part]
+        count = min(group, batch - first)
         row_gradients = address(gradients) + index * gradients.shape[1]
         _clear(row_gradients, gradients.shape[1])
-        for l in layers:
+        for l in range(first_layer, last_layer):
+            top, bottom = spans[part if banded else 0, l]
+            rows = bottom - top
+            frame = (count, rows, columns, (rows + 3) // 4 * 4 + 2, width)
+            # The pixels that this part writes: a band's border rows belong to its neighbours.
+            start = width if top else 0
+            stop = (rows + 1) * width if bottom < all_rows else count * area - top * width
             below = max(l - 1, 0)
             p_in, p_out, hidden = plan[below, 0], plan[l, 0], 0 < l < depth
             a = address(frames) + (below % 2 * frames.shape[1] + top * width * p_in)

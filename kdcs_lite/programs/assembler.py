@@ -11,7 +11,7 @@ import numpy as np
 from numba import typeof
 
 from ..kernels import buffers, dense
-from ..kernels.interpreter import HEADER
+from ..kernels.interpreter import HEADER, MOST_SHARED_ARGUMENTS
 from ..kernels.machine import AT_ONCE, Machine
 from ..recording import Call, Recording, Unrecordable, leaves, mapped
 from .expressions import elementwise, loop_for
@@ -103,6 +103,7 @@ class Assembler(Lowering, Machine):  # type: ignore[misc]
         kind = compiled.target_context.call_conv.get_function_type(
             compiled.signature.return_type, signature
         )
+        assert len(words) <= MOST_SHARED_ARGUMENTS
         parts = max(1, min(self.threads, count // max(grain, 1)))
         self.instructions.append(_Instruction(kind, words, count, parts))
 
@@ -173,7 +174,7 @@ class Assembler(Lowering, Machine):  # type: ignore[misc]
         encoded, working = self._encoded({self.buffers[id(a)]: k for k, a in enumerate(arrays, 2)})
         ends = np.cumsum([HEADER + len(arrays), *map(len, encoded)]).tolist()
         most = max(len(instruction.arguments) for instruction in self.instructions)
-        memory = buffers.round_up(8 * (len(arrays) + 2 + most) + 64 + working, 4096)
+        memory = buffers.round_up(8 * (len(arrays) + 10 + most) + 64 + working, 4096)
         header = [piece, ends[tail if summed else -1], ends[-1], len(arrays), memory, most]
         return Program(
             np.array([word for words in (header, strides, *encoded) for word in words], np.intp),

@@ -168,3 +168,18 @@ def test_a_dense_row_is_the_same_bit_for_bit_in_any_batch(rng, dtype):
     for count in (1, 8, 9):
         for weights in (w, np.asfortranarray(w), nn.frozen(w)):
             assert np.array_equal(nn.dense(x[:count], weights, b, relu=True), whole[:count])
+
+
+@given(
+    st.integers(17, 140),
+    st.sampled_from([[1, 16, 16, 1], [2, 5, 2], [3, 16, 16, 16, 16, 3], [1, 16]]),
+    st.integers(2, 7),
+)
+def test_threads_that_share_one_image_change_no_bit(rows, channels, threads):
+    args = random_stack(np.random.default_rng(0), (1, rows, 131), channels, "f4")
+    results = []
+    for count in (1, threads):
+        set_threads(count)
+        results.append(value_and_gradients(nn.conv_stack, args, 1.0))
+    set_threads(None)
+    assert all(np.array_equal(a, b) for a, b in zip(*results, strict=True))
