@@ -17,6 +17,7 @@ _SUBPACKAGES = (
     "mimo",
     "nn",
     "operators",
+    "programs",
     "solvers",
     "spc",
     "training",

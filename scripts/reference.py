@@ -31,8 +31,9 @@ API = {
     "operators": """Operator Operator.forward Operator.adjoint fwht Hadamard hadamard_rows Dense
         as_operator Blur Product with_fixed_error Noise adjoint_error""",
     "solvers": "linear_inverse regularised basis_pursuit lasso lmmse_gain conjugate_gradients",
-    "nn": """conv_stack conv3x3 dense dense_stack frozen batch_norm NormalEquations he_normal
-        value_and_grad Adam Soap Schedule""",
+    "programs": "Replay Replay.rows Replay.total",
+    "nn": """relu constant conv_stack conv3x3 dense dense_stack frozen batch_norm
+        NormalEquations he_normal value_and_grad Adam Soap Schedule""",
     "unrolled": """fit Network Stage Source Simulated Recorded Recipe Model Model.estimate
         Model.stages Model.save Model.load Input""",
     "training": "train Settings shuffled Stage Distillation distillation_loss",

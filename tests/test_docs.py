@@ -1,13 +1,17 @@
 """Every command and snippet in the guides runs, and every notebook."""
 
+import inspect
 import json
 import pkgutil
 import re
 import runpy
+from operator import attrgetter
 from pathlib import Path
 
 import matplotlib
 import pytest
+
+import kdcs_lite
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -22,6 +26,7 @@ DOCS = Path(__file__).parent.parent / "docs"
         "library.md",
         "mimo.md",
         "networks.md",
+        "replay.md",
         "studies.md",
     ],
 )
@@ -75,3 +80,17 @@ def test_links_lead_somewhere():
             assert target.exists(), page
             if part:
                 assert f"# {part.replace('-', ' ')}\n" in target.read_text("utf-8").lower(), page
+
+
+def test_every_public_name_explains_its_parameters():
+    silent = []
+    for module, names in runpy.run_path(DOCS.parent / "scripts" / "reference.py")["API"].items():
+        for name in names.split():
+            thing = attrgetter(f"{module}.{name}".lstrip("."))(kdcs_lite)
+            if inspect.isabstract(thing) or name.endswith("Error"):
+                continue
+            sections = inspect.getdoc(thing).partition("\n---")[2]
+            for parameter in inspect.signature(getattr(thing, "fun", thing)).parameters:
+                if parameter != "self" and not re.search(rf"\b{parameter}\b", sections):
+                    silent.append(f"{module}.{name}({parameter})")
+    assert not silent

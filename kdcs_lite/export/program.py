@@ -139,7 +139,8 @@ class Program(Lowering):
             terms = (f"{s} * i{d}".removeprefix("1 * ") for d, s in enumerate(steps) if s)
             return f"a{k}[{' + '.join(terms) or 0}]"
 
-        lines, names = [], []
+        lines: list[str] = []
+        names: list[str] = []
         for operation, dtype, used in loop.steps:
             form = CASTS[dtype.kind] if operation == "cast" else IN_C.get(operation, "{0}")
             given = [entry(used[0])] if operation == "read" else [names[i] for i in used]

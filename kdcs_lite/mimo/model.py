@@ -10,6 +10,7 @@ from ..files import open_archive, save_values
 from ..files.atomic import PathLike
 from ..files.codec import fields_of
 from ..nn import Params
+from ..unrolled import Model as Unrolled
 from .constellations import Constellation
 from .detector import decide
 from .detnet import DetNet
@@ -56,7 +57,7 @@ class Model:
         if isinstance(self.network, DetNet) and n != tx * constellation.axes:
             raise InputError(f"the model is for {tx} transmitters, not {n // constellation.axes}")
 
-    def unrolled_for(self, n: int, constellation: Constellation) -> "unrolled.Model":
+    def unrolled_for(self, n: int, constellation: Constellation) -> Unrolled:
         """`unrolled`, if it can detect these symbols in n real entries."""
         self.check_fits(n, constellation)
         return self.unrolled

@@ -18,7 +18,23 @@ def conv_stack(x: Any, weights: Sequence[Any], biases: Sequence[Any]) -> Any:
 
         h_0 = x,   h_l[p] = b_l + Σ_d relu(h_{l−1})[p + d − 1] w_l[d],   d ∈ {0, 1, 2}²
 
-    x is (batch, height, width, channels) and skips the ReLU; w_l is (3, 3, in, out); b_l is (out,).
+    Parameters
+    ----------
+    x : ndarray, (batch, height, width, channels)
+        It skips the ReLU.
+    weights : list of ndarray, (3, 3, in, out)
+    biases : list of ndarray, (out,)
+
+    Returns
+    -------
+    ndarray, (batch, height, width, out)
+
+    Examples
+    --------
+    >>> x, w = np.ones((1, 2, 3, 1)), np.ones((3, 3, 1, 1))
+    >>> conv_stack(x, [w], [np.zeros(1)])[0, :, :, 0].round()
+    array([[4., 6., 4.],
+           [4., 6., 4.]])
     """
     shape = tuple(x.shape)
     if len(shape) != 4 or 0 in shape[1:] or not 0 < len(weights) == len(biases):
@@ -37,7 +53,18 @@ def conv_stack(x: Any, weights: Sequence[Any], biases: Sequence[Any]) -> Any:
 
 
 def conv3x3(x: Any, w: Any, b: Any) -> Any:
-    """One layer of `conv_stack`, with no activation."""
+    """One layer of `conv_stack`, with no activation.
+
+    Parameters
+    ----------
+    x : ndarray, (batch, height, width, in)
+    w : ndarray, (3, 3, in, out)
+    b : ndarray, (out,)
+
+    Returns
+    -------
+    ndarray, (batch, height, width, out)
+    """
     return conv_stack(x, [w], [b])
 
 

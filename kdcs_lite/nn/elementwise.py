@@ -8,7 +8,16 @@ from autograd.extend import VJPNode, defvjp, primitive, register_notrace
 
 @primitive
 def constant(x: Any) -> Any:
-    """x, with no gradient through it."""
+    """x, with no gradient through it.
+
+    Parameters
+    ----------
+    x : ndarray
+
+    Returns
+    -------
+    ndarray
+    """
     return x
 
 
@@ -24,6 +33,16 @@ def energy(x: Any) -> Any:
 
 @primitive
 def relu(x: Any) -> Any:
+    """max(x, 0). Its gradient at 0 is 0.
+
+    Parameters
+    ----------
+    x : ndarray
+
+    Returns
+    -------
+    ndarray
+    """
     return np.maximum(x, 0)
 
 

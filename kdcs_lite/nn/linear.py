@@ -40,14 +40,34 @@ class Frozen:
 
 
 def frozen(w: np.ndarray) -> Frozen:
-    """Weights that get no gradient, which `dense` then lays out only once."""
+    """Weights that get no gradient, which `dense` then lays out only once.
+
+    Parameters
+    ----------
+    w : ndarray, (in, out)
+
+    Returns
+    -------
+    Frozen
+    """
     return Frozen(checks.real(w))
 
 
 def dense(x: Any, w: Any, b: Any, *, relu: bool = False) -> Any:
-    """x w + b, through ReLU if asked: x is (..., in), w is (in, out) and b is (out,).
+    """x w + b, through ReLU if asked. In a `Network`, plain `x @ w + b` is as fast.
 
-    x may be a tuple of arrays, which stands for them side by side.
+    Parameters
+    ----------
+    x : ndarray, (..., in)
+        Or a tuple of arrays, which stands for them side by side.
+    w : ndarray, (in, out)
+        It may be `frozen`.
+    b : ndarray, (out,)
+    relu : bool, optional
+
+    Returns
+    -------
+    ndarray, (..., out)
     """
     return _dense(w, b, *(x if isinstance(x, tuple) else (x,)), relu=relu)
 
@@ -102,9 +122,19 @@ defvjp_argnums(_dense, _dense_vjp)
 
 
 def dense_stack(x: Any, weights: Sequence[Any], biases: Sequence[Any]) -> Any:
-    """Dense layers with ReLU between them, but not after the last. x is (batch, in).
+    """Dense layers with ReLU between them, but not after the last.
 
     With `frozen` weights and constant biases, the units that ReLU switches off cost nothing.
+
+    Parameters
+    ----------
+    x : ndarray, (batch, in)
+    weights : list of ndarray, (in, out)
+    biases : list of ndarray, (out,)
+
+    Returns
+    -------
+    ndarray, (batch, out)
     """
     skip = all(isinstance(w, Frozen) for w in weights) and len(x.shape) == 2
     skip = skip and not any(map(isbox, biases))

@@ -8,7 +8,18 @@ from autograd.extend import defvjp_argnums, primitive
 
 
 def batch_norm(x: Any, scale: Any, shift: Any, *, epsilon: float = 1e-3) -> Any:
-    """scale · (x − mean) / √(variance + ε) + shift, with the moments of x's columns (batch, n)."""
+    """scale · (x − mean) / √(variance + ε) + shift, with the moments of x's columns.
+
+    Parameters
+    ----------
+    x : ndarray, (batch, n)
+    scale, shift : ndarray, (n,)
+    epsilon : float, optional
+
+    Returns
+    -------
+    ndarray, (batch, n)
+    """
     return _batch_norm(x, scale, shift, epsilon=epsilon, kept=[])
 
 

@@ -20,6 +20,10 @@ class Adam:
     m ← β₁ m + (1 − β₁) g,   v ← β₂ v + (1 − β₂) g²,   θ ← θ − rate · m̂ / (√v̂ + ε)
 
     with m̂ = m / (1 − β₁ᵗ) and v̂ = v / (1 − β₂ᵗ).
+
+    Parameters
+    ----------
+    beta1, beta2, epsilon : float, optional
     """
 
     beta1: float = 0.9
@@ -61,13 +65,24 @@ class Soap(Adam):
 
     G_a is the gradient unfolded along that axis. This is SOAP (Vyas et al., 2024). A step costs
     more than Adam's, and short runs need far fewer.
+
+    Parameters
+    ----------
+    beta1, beta2, epsilon : float, optional
+        As in Adam.
+    refresh : int, optional
+        Steps between eigendecompositions.
+    memory : float, optional
+        Of the running means L_a.
+    largest : float, optional
+        It bounds each entry's step while v lags behind a new basis.
     """
 
     beta2: float = 0.99
     epsilon: float = 1e-12
-    refresh: int = 20  # steps between eigendecompositions
-    memory: float = 0.95  # of the running means L_a
-    largest: float = 2.0  # bounds each entry's step while v lags behind a new basis
+    refresh: int = 20
+    memory: float = 0.95
+    largest: float = 2.0
 
     def _direction(self, g: np.ndarray, state: State, t: int) -> tuple[np.ndarray, State]:
         if g.ndim < 3:

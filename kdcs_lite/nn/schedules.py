@@ -10,9 +10,24 @@ SHAPES = ("constant", "cosine", "linear", "staircase")
 
 @dataclass(frozen=True)
 class Schedule:
-    """A peak `rate`, reached over the first `warmup` share of the budget, and how it then falls.
+    """A learning rate that rises to its peak, and how it then falls.
 
-    "cosine" and "linear" end at zero. "staircase" multiplies by `decay` after `every` steps.
+    Parameters
+    ----------
+    rate : float, optional
+        The peak.
+    shape : {"cosine", "linear", "constant", "staircase"}, optional
+        The first two end at zero.
+    warmup : float, optional
+        The share of the budget over which it rises.
+    decay : float, optional
+    every : int, optional
+        A staircase multiplies the rate by `decay` after `every` steps.
+
+    Examples
+    --------
+    >>> Schedule(0.5, "linear")(step=10, spent=0.5)
+    0.25
     """
 
     rate: float = 1e-3

@@ -12,9 +12,24 @@ from ..kernels import small_systems
 
 
 class NormalEquations:
-    """G = AᵀA and b = Aᵀy for each real A (batch, m, n) and y (batch, m), in A's precision.
+    """G = AᵀA and b = Aᵀy for each of a batch of real systems, in A's precision.
 
     Gradients flow to the arguments of the methods, not to A or y.
+
+    Parameters
+    ----------
+    A : ndarray, (batch, m, n)
+    y : ndarray, (batch, m)
+
+    Attributes
+    ----------
+    b : ndarray, (batch, n)
+
+    Examples
+    --------
+    >>> system = NormalEquations(np.ones((1, 3, 1)), np.array([[1.0, 2.0, 5.0]]))
+    >>> system.solve(np.ones((1, 1)), system.b)
+    (array([[2.]]), array([[0.25]]))
     """
 
     def __init__(self, A: np.ndarray, y: np.ndarray) -> None:

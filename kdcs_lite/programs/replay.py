@@ -47,7 +47,7 @@ class Replay:
         self._spaces: deque[np.ndarray] = deque()
 
     def rows(self, shared: Any, batch: Any, piece: int | None) -> Any:
-        """The function's results for every sample.
+        """The function's results for every sample, in order.
 
         Parameters
         ----------
