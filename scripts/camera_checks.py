@@ -80,7 +80,9 @@ def outcome(raw: np.ndarray, camera: spc.Camera, layout: str) -> str:
         fit = spc.reconstruct(readings, camera).fit
     except InputError as error:
         return str(error)
-    return "; ".join([*fit.notes, *["dropouts"] * bool(readings.dropouts.any())])
+    # On/off masks really have an offset: every reading shares the noise of the one that is all on.
+    notes = [note for note in fit.notes if not (layout == "01" and "an offset" in note)]
+    return "; ".join([*notes, *["dropouts"] * bool(readings.dropouts.any())])
 
 
 def alarms() -> None:

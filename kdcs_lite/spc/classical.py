@@ -167,7 +167,7 @@ def offset_notes(offsets: np.ndarray) -> list[str]:
     if not offsets.any():
         return []
     return [
-        f"stray light or a bias adds about {np.median(offsets[offsets != 0]):.3g} to each reading, "
-        f"after the gain, in {offsets.any(axis=1).sum()} acquisition(s); it would all land in the "
-        "first pixel, and was removed"
+        f"an offset of about {np.median(offsets[offsets != 0]):.3g}, after the gain, was removed "
+        f"from the readings of {offsets.any(axis=1).sum()} acquisition(s): stray light, a bias, or "
+        "noise in the mask that is all on, which would all land in the first pixel"
     ]

@@ -34,15 +34,15 @@ def pair_dropouts(y: np.ndarray, sums: np.ndarray, steady: np.ndarray) -> np.nda
     # Small counts mostly equal their median, yet scatter by a whole step.
     steps = np.diff(np.sort(sums, axis=1), axis=1)
     step = np.min(steps, axis=1, where=steps > 0, initial=np.inf, keepdims=True)
-    counted = np.mean(sums != steady, axis=1, keepdims=True) > 0.02
-    deviation = np.where(counted & (step == 1), np.maximum(deviation, 1), deviation)
+    counted = np.mean(sums != steady, axis=1, keepdims=True) > 0.1
+    deviation = np.where(counted, np.maximum(deviation, step), deviation)
     least = DROPOUT_DEVIATIONS * deviation + 1e-30
     # With all the light in one exposure a detector may saturate a little. That is no dropout.
     share = np.where(abs(y) > 0.8 * abs(sums), 3 * DROPOUT_SHARE, DROPOUT_SHARE)
     # Coarse patterns diffract less light away, so their pairs may be far brighter than the rest.
     usual = np.minimum(steady, np.median(sums, axis=1, keepdims=True))
     gap = np.where(sums < steady, usual - sums, 0) / np.maximum(share * abs(usual), least)
-    spike = sums - steady > np.maximum(2 * abs(steady), least)
+    spike = (sums - steady > np.maximum(2 * abs(steady), least)) & (steady != 0)
     certain = np.pad(gap > 1, ((0, 0), (1, 1)))
     return spike | (gap > 1) | (gap > 0.4) & (certain[:, :-2] | certain[:, 2:])
 
@@ -53,9 +53,9 @@ def pair_noise(sums: np.ndarray, dropouts: np.ndarray) -> np.ndarray:
     A sum is as noisy as a difference, and one sum minus the next √2 times that.
     """
     jumps, good = abs(np.diff(sums, axis=1)), ~(dropouts[:, 1:] | dropouts[:, :-1])[..., None]
-    counts = np.all(jumps % 1 == 0, axis=1, keepdims=True)
     # A median would be 0 for small counts, so this is a mean without the outliers.
-    good = good & (jumps <= 4 * np.maximum(np.quantile(jumps, 0.7, axis=1, keepdims=True), counts))
+    typical = np.quantile(jumps, 0.7, axis=1, keepdims=True)
+    good = good & ((jumps <= 4 * typical) | (typical == 0))
     return np.sqrt(np.sum(jumps**2, axis=1, where=good) / np.maximum(2 * good.sum(axis=1), 1))
 
 
