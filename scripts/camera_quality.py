@@ -142,7 +142,7 @@ def optics(archive: Path) -> None:
         ("network", "--model ideal.npz", "--model m.npz"),
     ):
         best = evaluate(f"{method}, ideal camera", nominal, "y_ideal.npy")
-        worst = evaluate(f"{method}, real camera, nominal operator", nominal)
+        worst = evaluate(f"{method}, real camera, nominal operator", f"{nominal} --force")
         ours = evaluate(f"{method}, real camera, calibrated", calibrated)
         print(f"RESULT {method}: {(ours - worst) / (best - worst):.0%} of the loss recovered")
 

@@ -81,7 +81,7 @@ class TextureTest:
         no_floor |= (np.maximum(falling, overall) > 2.2) & (s_pixel > 0.45 * x_0.std(axis=1))
 
         lit = x_0 * np.sign(x_0.mean(axis=1, keepdims=True))
-        never_negative = np.mean(lit < -s_pixel[:, None], axis=1) < 0.002
+        never_negative = np.mean(lit < -0.25 * s_pixel[:, None], axis=1) < 0.002
         return never_negative & (no_floor | self._bounded(images))
 
     def _bounded(self, images: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 from .primal_dual import PrimalDual
 
 PROBE = 0.03  # ε, for patterns of unit norm
-STEIN_MARGIN = 2.0  # times s² √f
+STEIN_MARGIN = 2.0  # times s² (√f + 1), where the 1 is for leaving the flat image at all
 VALIDATION_MARGIN = 3.0  # times √f / m, as a share of the criterion
 LEAST_SHARE = 1e-4  # of the smallest weight that is tried: λ for readings without noise
 
@@ -100,7 +100,8 @@ def cross_validated_noise(trials: Trials) -> np.ndarray:
 def choose_weights(trials: Trials, s: np.ndarray) -> np.ndarray:
     """The λ (batch,) of least estimated error, for noise of deviation s (batch,)."""
     grid, rr, T = trials.grid, trials.rr, trials.T
-    margin = STEIN_MARGIN * np.sqrt(np.maximum(T[0] - T, 0))
+    f = np.maximum(T[0] - T, 0)
+    margin = STEIN_MARGIN * (np.sqrt(f) + np.minimum(f, 1))
     best = np.argmin(rr + s**2 * (margin - 2 * T), axis=0)
     # Below the grid ‖r‖² ∝ λ² and T ∝ λ, so the minimum is at this share of its last weight.
     share = np.clip(s**2 * T[-1] / np.maximum(rr[-1], 1e-100), LEAST_SHARE, 1)

@@ -103,9 +103,11 @@ def check_levels(
 
     Returns None if every acquisition's level is one that the model knows.
     """
-    levels, (low, high), A = reading_levels(y), model.levels, model.camera.patterns
-    if not np.count_nonzero((levels > 1.5 * high) | (levels < low / 3)):
+    (low, high), A, flat = model.levels, model.camera.patterns, y.reshape(len(y), -1).astype(float)
+    sums, m = np.vecdot(flat, flat).tolist(), flat.shape[1]  # A list is quicker for one image.
+    if m * (low / 3) ** 2 <= min(sums) and max(sums) <= m * (1.5 * high) ** 2:
         return None
+    levels = reading_levels(y)
     # A dark frame among others is a scene. Only if most are dim are the units in doubt.
     dim = levels * (0 < np.median(levels) < low / 3) > 0
     off = (levels > 1.5 * high) | dim & (levels < low / 3)

@@ -77,11 +77,12 @@ class Expectations:
 
     def _variance(self, x: np.ndarray, leak: float = 0.0) -> float | np.ndarray:
         """A residual's expected power (count,), for estimates x (count, channels, n)."""
-        variance, flat = self.steady, x.reshape(len(x), -1)
+        variance, channels = self.steady, x.shape[1]
         if self.drift or leak:
-            variance = variance + (self.drift + leak) / x.shape[1] * np.vecdot(flat, flat)
+            flat = x.reshape(len(x), -1)
+            variance = variance + (self.drift + leak) / channels * np.vecdot(flat, flat)
         if self.noise.photon:
-            variance = variance + self.noise.photon / x.shape[1] * flat.sum(axis=1)
+            variance = variance + self.noise.photon / channels * x.sum(axis=(1, 2))
         return variance
 
     def too_noisy(self, s: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -117,10 +118,10 @@ class Expectations:
         residual = np.vecdot(r, r) / (variance * r.shape[1])
         misfit = residual > self.limit
         if self.dark is not None:
-            misfit |= x[:, 0] @ self.dark > STRAY
+            misfit |= x[:, 0].dot(self.dark) > STRAY
         if self.weights is None or (kept is not None and kept.mean() < 0.9):
             return residual, misfit, misfit, misfit
-        sums = abs(y[:, 0, : self.first]) @ self.weights
+        sums = abs(y[:, 0, : self.first]).dot(self.weights)
         disordered = sums[:, :-2].argmin(axis=1) >= self.own_spectra
         if self.dark is not None:  # Noise takes dark pixels below 0, so the residual shows it.
             return residual, misfit, misfit, disordered

@@ -29,7 +29,7 @@ CLEAR = 8.0  # nats by which another setup must win
 SECOND_MISTAKE = 6.0  # nats against a setup that differs in two ways
 LEAST_Z = 2.5
 FOLDS, STEPS = 4, 8
-MOST_READINGS = 4096  # The first ones settle it.
+MOST_READINGS = 2048  # The first ones settle it.
 PIXELS_AT_ONCE = 1 << 16
 
 
@@ -179,7 +179,7 @@ def setup_findings(
         setups = [stated, *other_orders(A, size, places)]
         L = np.array([_spectrum_scores(y, spectra(s.A.rows, s.size)) for s in setups])  # type: ignore[attr-defined]
         L -= np.array([[s.handicap] for s in setups])
-        reach = CLEAR + len(places) / 25  # about the most that prediction can make up
+        reach = CLEAR + min(len(places), 1024) / 25  # about the most that prediction makes up
         contending = (L > 3) & (L[0] - L < reach)
     else:
         setups = [stated, *_other_matrices(y, stated.A, size)]  # type: ignore[arg-type]
