@@ -16,7 +16,7 @@ from .primal_dual import PrimalDual
 
 PROBE = 0.03  # ε, for patterns of unit norm
 STEIN_MARGIN = 2.0  # times s² (√f + 1), where the 1 is for leaving the flat image at all
-VALIDATION_MARGIN = 3.0  # times √f / m, as a share of the criterion
+VALIDATION_MARGIN = 4.5  # times √f / m, as a share of the criterion
 LEAST_SHARE = 1e-4  # of the smallest weight that is tried: λ for readings without noise
 
 

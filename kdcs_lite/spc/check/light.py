@@ -51,7 +51,7 @@ def overload_findings(y: np.ndarray, A: Operator, remedy: str) -> Iterator[Findi
     if marked.any():
         item, place = np.argwhere(marked)[0]
         yield Finding(
-            marked.any(axis=1),
+            np.count_nonzero(marked, axis=1) > 0,
             f"reading {place}, counted from 0, reaches {abs(y[item, place]):.3g}: an overload",
             f"leave such values out with {remedy}",
         )
