@@ -28,7 +28,8 @@ API = {
         Gaussian Gaussian.fit LatentSearch train_vae train_l1_autoencoder""",
     "experiments": "Job run save_arrays load_arrays Study camera_study detector_study design_study",
     "export": "to_c Export rounded camera_loss detector_loss",
-    "operators": """Operator Operator.forward Operator.adjoint fwht Hadamard hadamard_rows Dense
+    "operators": """Operator Operator.forward Operator.adjoint fwht Hadamard hadamard_rows
+        Family Family.first Fourier Cosine SMatrix s_sequence Scrambled Blocks Dense
         as_operator Blur Product with_fixed_error Noise adjoint_error""",
     "solvers": "linear_inverse regularised basis_pursuit lasso lmmse_gain conjugate_gradients",
     "programs": "Replay Replay.rows Replay.total",

@@ -1,10 +1,11 @@
-"""Matrices, Hadamard rows and blurs in C. Arrays are rows (count, size)."""
+"""Matrices, families of patterns and blurs in C. Arrays are rows (count, size)."""
 
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..operators import Cosine, Fourier, SMatrix
 from ..operators.blur import Blur, Borders, border_lines, pad
 from ..operators.warp import Warp
 from ..programs.expressions import elementwise
@@ -65,6 +66,58 @@ def subsample(p: Program, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def superpose(p: Program, y: np.ndarray, rows: np.ndarray, n: int) -> np.ndarray:
     return _transform(p, scatter(p, y, rows, n))
+
+
+def _separable(
+    p: Program,
+    x: np.ndarray,
+    across: np.ndarray,
+    down: np.ndarray,
+    places: np.ndarray,
+    scale: np.ndarray,
+    adjoint: bool,
+) -> np.ndarray:
+    """A transform of each row and then of each column, of which some scaled entries are kept.
+
+    Entries have k parts. `across` is (W, columns, k), `down` is (H, k, H, k), and `places` count
+    through (H, columns, k).
+    """
+    (width, columns, k), height, count = across.shape, len(down), len(x)
+    across, down = across.reshape(width, -1), down.reshape(height * k, -1)
+    u, v, part = np.unravel_index(places, (height, columns, k))
+    places = np.ravel_multi_index((v, u, part), (columns, height, k))
+
+    def transposed(t: np.ndarray, a: int, b: int) -> np.ndarray:
+        return p.packed(t.reshape(count, a, b, k).swapaxes(1, 2)).reshape(count * b, a * k)
+
+    if adjoint:
+        t = scatter(p, p.copy(product(p, x, scale)), places, columns * height * k)
+        t = transposed(times(p, t.reshape(-1, height * k), down.T), columns, height)
+        return times(p, t, across.T).reshape(count, -1)
+    t = transposed(times(p, p.packed(x).reshape(-1, width), across), height, columns)
+    return p.copy(product(p, gather(p, times(p, t, down).reshape(count, -1), places), scale))
+
+
+def cosine(p: Program, A: Cosine, x: np.ndarray, adjoint: bool) -> np.ndarray:
+    down, across = (np.cos(np.pi * np.outer(np.arange(s) + 0.5, range(s)) / s) for s in A.size)
+    ones = np.ones(A.shape[0])
+    return _separable(p, x, across[..., None], down[:, None, :, None], A.rows, ones, adjoint)
+
+
+def fourier(p: Program, A: Fourier, x: np.ndarray, adjoint: bool) -> np.ndarray:
+    F, R = np.fft.fft(np.eye(A.size[0])), np.fft.rfft(np.eye(A.size[1]))
+    down = np.stack([np.stack([G.real, G.imag], -1) for G in (F, 1j * F)], 1)
+    places, signs = A.in_half_plane
+    return _separable(p, x, np.stack([R.real, R.imag], -1), down, places, 1.0 * signs, adjoint)
+
+
+def s_matrix(p: Program, A: SMatrix, x: np.ndarray, adjoint: bool) -> np.ndarray:
+    """Each row of S is a window of the sequence, written twice over."""
+    n = A.shape[1]
+    S = sliding_window_view(p.constant(np.tile(A.sequence, 2)[:-1].astype(p.dtype)), n)
+    x, out = scatter(p, x, A.rows, n) if adjoint else x, p.new(len(x), n)
+    p.assign(out[:, :, None], product(p, x[:, None], S), "add")
+    return out if adjoint else gather(p, out, A.rows)
 
 
 def blur(p: Program, A: Blur, x: np.ndarray, adjoint: bool) -> np.ndarray:

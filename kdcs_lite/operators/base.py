@@ -1,5 +1,6 @@
 """What every operator provides: a forward map, its adjoint and a shape. The rest is derived."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
@@ -48,6 +49,8 @@ class Operator(ABC):
         float64, or complex128 if A has complex entries.
     thread_safe : bool
         Whether several threads may apply it at once.
+    detectors : int
+        How many take readings at the same time. Each one's readings stand together.
 
     Examples
     --------
@@ -68,6 +71,7 @@ class Operator(ABC):
     shape: tuple[int, int]
     dtype: np.dtype = np.dtype(np.float64)
     thread_safe: bool = False
+    detectors: int = 1
 
     @abstractmethod
     def _forward(self, x: np.ndarray) -> np.ndarray:
@@ -161,6 +165,20 @@ class Operator(ABC):
         Gram or None
         """
         return None
+
+    def covers_every_pixel(self) -> bool:
+        """Whether each row's + and − exposures together take in all the light, as for ±1."""
+        blocks = (abs(block) for block in self.row_blocks())
+        first = next(blocks)
+        return all(np.allclose(block, first[0, 0]) for block in itertools.chain([first], blocks))
+
+    def is_broad(self) -> bool:
+        """Whether each row is known to see much of the scene, so that none can land on a star."""
+        return False
+
+    def displayed(self) -> tuple[int, Iterator[np.ndarray]]:
+        """How many patterns a device shows in turn, and those (rows, n), a few at a time."""
+        return self.shape[0], self.row_blocks()
 
     def stored_form(self) -> "Operator":
         """What a file holds of an operator that is the user's own code: its dense matrix."""

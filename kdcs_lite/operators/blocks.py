@@ -1,6 +1,6 @@
 """One matrix applied to each block of an image, as in block compressed sensing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -63,6 +63,7 @@ class Blocks(Operator):
         self.kept = None if self._selection is None else self._selection.kept
         self.shape = (total if self.kept is None else len(self.kept), self.size[0] * self.size[1])
         self.dtype, self.thread_safe = self.phi.dtype, self.phi.thread_safe
+        self.detectors = self.blocks if kept is None else 1
 
     def _forward(self, x: np.ndarray) -> np.ndarray:
         (down, across), B, count = self.grid, self.block, len(x)
@@ -95,6 +96,13 @@ class Blocks(Operator):
             if (np.arange(self.blocks) == block.T).all() and (row == row[0]).all():
                 return Blocks(keep_rows(self.phi, row[0]), self.size, self.block)
         return Blocks(self.phi, self.size, self.block, numbers)
+
+    def displayed(self) -> tuple[int, Iterator[np.ndarray]]:
+        """All blocks show the same row of Φ at once, each to its own detector."""
+        B, (height, width) = self.block, self.size
+        tiles = (row.reshape(B, B) for rows in self.phi.row_blocks() for row in rows)
+        patterns = (np.tile(tile, self.grid)[:height, :width].reshape(1, -1) for tile in tiles)
+        return self.phi.shape[0], patterns
 
     def gram(self) -> Gram | None:
         return self._gram

@@ -1,8 +1,7 @@
 """The Walsh-Hadamard transform, and the operator made of some of its rows."""
 
 import math
-from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from autograd.extend import defvjp, primitive
@@ -11,9 +10,10 @@ from numpy.typing import ArrayLike
 from .. import checks
 from ..errors import InputError
 from ..files.codec import register
+from ..images import Size
 from ..kernels import buffers, hadamard
-from .base import Gram, Operator
-from .orders import check_power_of_two, sequency_rows
+from .family import Family
+from .orders import check_power_of_two, hadamard_rows, sequency_rows
 
 
 @primitive
@@ -72,7 +72,7 @@ defvjp(fwht, _fwht_vjp)
 
 
 @register("hadamard", lambda A: {"n": A.shape[1], "rows": A.rows})
-class Hadamard(Operator):
+class Hadamard(Family):
     """The given natural-order rows of the n x n Sylvester matrix of ±1, never formed.
 
     Parameters
@@ -89,25 +89,19 @@ class Hadamard(Operator):
            [ 1., -1., -1.,  1.]])
     """
 
-    thread_safe = True
+    name, orders = "hadamard", ("zigzag", "cake-cutting", "sequency", "natural")
 
     def __init__(self, n: int, rows: ArrayLike) -> None:
         check_power_of_two(n, "the number of pixels")
-        numbers = np.atleast_1d(checks.finite_real(rows, "rows").squeeze())
-        if numbers.ndim != 1 or not numbers.size or (numbers % 1).any():
-            raise InputError(f"rows must be one list of whole numbers, not shape {numbers.shape}")
-        if numbers.min() < 0 or numbers.max() >= n:
-            raise InputError(
-                f"rows run from {numbers.min():.0f} to {numbers.max():.0f}, but {n} pixels have "
-                f"rows 0 to {n - 1}: check the size, and that rows are counted from 0"
-            )
-        self._rows = numbers.astype(np.intp)
-        self.shape = (len(numbers), int(n))
+        self._set_rows(rows, n)
 
-    @property
-    def rows(self) -> np.ndarray:
-        """The row numbers (m,)."""
-        return self._rows.copy()  # The kernels trust the checked original.
+    @classmethod
+    def of_rows(cls, size: Size, listing: ArrayLike, **own: Any) -> Self:
+        return cls(size[0] * size[1], listing, **own)
+
+    @classmethod
+    def ordered_rows(cls, order: str, size: Size) -> np.ndarray:
+        return hadamard_rows(order, size)
 
     def _forward(self, x: np.ndarray) -> np.ndarray:
         return hadamard.subsample(x, self._rows)
@@ -115,13 +109,13 @@ class Hadamard(Operator):
     def _adjoint(self, y: np.ndarray) -> np.ndarray:
         return hadamard.superpose(y, self._rows, self.shape[1])
 
-    def keep(self, kept: np.ndarray) -> Operator:
-        return Hadamard(self.shape[1], self._rows[kept])
+    def sign_changes(self, size: Size) -> tuple[np.ndarray, np.ndarray]:
+        i, j = np.divmod(self._rows, size[1])
+        return np.argsort(sequency_rows(size[0]))[i], np.argsort(sequency_rows(size[1]))[j]
 
-    def gram(self) -> Gram:
-        return Gram(None, self.shape[1] * np.bincount(self._rows)[self._rows].astype(np.float64))
-
-    @cached_property
-    def norm(self) -> float:
-        """‖A‖₂ = √(n k), where the most repeated row occurs k times."""
-        return math.sqrt(self.shape[1] * np.bincount(self._rows).max())
+    def from_table(self, table: np.ndarray, size: Size) -> dict[str, np.ndarray]:
+        """Both axes are in sequency order, or both in Sylvester's."""
+        return {
+            "sequency": table[..., *self.sign_changes(size)],
+            "natural": table[..., *np.divmod(self._rows, size[1])],
+        }

@@ -71,6 +71,9 @@ class Dense(Operator):
     def keep(self, kept: np.ndarray) -> Operator:
         return Dense(self.entries[kept])
 
+    def is_broad(self) -> bool:
+        return bool(np.mean(self.entries != 0) > 0.25)
+
 
 def dense_gram(matrix: np.ndarray) -> Gram:
     """The eigenvectors (m, min(m, n)) and eigenvalues of M Mᴴ, for a matrix M (m, n)."""

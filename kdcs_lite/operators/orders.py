@@ -32,6 +32,11 @@ def sequency_rows(n: int) -> np.ndarray:
     return rows
 
 
+def zigzag(i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """The order of the places (i, j) along JPEG's path: (0,0), (0,1), (1,0), (2,0), (1,1), ..."""
+    return np.lexsort((np.where((i + j) % 2, i, j), i + j))
+
+
 def hadamard_rows(order: str, size: tuple[int, int], count: int | None = None) -> np.ndarray:
     """The first `count` natural-order row numbers for a (height, width) image, flattened by rows.
 
@@ -73,5 +78,5 @@ def hadamard_rows(order: str, size: tuple[int, int], count: int | None = None) -
     i = np.repeat(np.argsort(sequency_rows(height)), width)
     j = np.tile(np.argsort(sequency_rows(width)), height)
     if order == "zigzag":
-        return np.lexsort((np.where((i + j) % 2, i, j), i + j))[:count]
+        return zigzag(i, j)[:count]
     return np.argsort((i + 1) * (j + 1), kind="stable")[:count]

@@ -9,6 +9,7 @@ from .. import checks
 from ..errors import DivergenceError
 from ..kernels.threads import blas_threads
 from ..operators import Dense, Operator, as_operator
+from ..operators.base import Gram
 from ..operators.matrices import MOST_FACTORED, dense_gram
 
 MOST_DENSE = 1 << 23  # the most entries for which a matrix-free operator is formed
@@ -57,7 +58,7 @@ class DampedInverse:
     def __init__(self, A: Operator) -> None:
         gram = A.gram() or (dense_gram(A.matrix()) if is_small(A) else None)
         self.A, self.exact = A, gram is not None
-        self.U, self.eigenvalues = gram or (None, np.empty(0))
+        self.U, self.eigenvalues = gram or Gram(None, np.empty(0))
 
     def __call__(self, r: np.ndarray, damping: Any = 0.0, **iterative: Any) -> np.ndarray:
         """`damping` is a number or one for each row of r. The options go to conjugate gradients."""

@@ -83,6 +83,24 @@ def test_calibrated_optics_equal_python(tmp_path, rng, scenes, boundary):
     check_camera(model, 3 * A.forward(scenes[:3, :8, :16].reshape(3, -1)), tmp_path)
 
 
+@pytest.mark.parametrize(
+    "A",
+    [
+        operators.Fourier.first((6, 7), [[0, 0], [1, -2], [-1, 2], [3, 0], [-2, 0], [2, 3]]),
+        operators.Cosine.first((6, 7), count=15),
+        operators.SMatrix.first((5, 7), "reversed", 15),
+        operators.Scrambled.first((4, 8), count=15),
+        operators.Blocks(np.random.default_rng(0).normal(size=(5, 16)), (6, 7), 4),
+    ],
+    ids=lambda A: type(A).__name__,
+)
+def test_every_family_of_patterns_equals_python(tmp_path, rng, A):
+    size = {42: (6, 7), 35: (5, 7), 32: (4, 8)}[A.shape[1]]
+    camera, scenes = spc.Camera.of(size, A), rng.random((40, *size))
+    model = disturbed(spc.train(scenes, camera, preset=small("fast"), steps=1), rng)
+    check_camera(replace(model, sensing=paper_sensing(A)), camera.read(scenes[:3]), tmp_path)
+
+
 def test_fewer_bits_and_compact_sensing_save_memory(tmp_path, rng, digits):
     real, sizes = spc.Camera.hadamard(16, count=64).simulated(0.5), {}
     for compact, bits in ((False, 32), (True, 16), (True, 8)):
