@@ -1,0 +1,1 @@
+"""One network for any camera and scene."""
