@@ -79,15 +79,21 @@ def smoothest(data: Fidelity, flat: Any, iterations: int = 12) -> Any:
 
 
 def folded(x: Any) -> Any:
-    """Pictures (batch, 2h, 2w) as (batch, h, w, 4): each square of four pixels becomes channels."""
+    """Pictures (batch, 2h, 2w) as (batch, h, w, 4): each square of four pixels becomes channels.
+
+    A side of odd length first repeats its last pixels.
+    """
+    x = anp.concatenate([x, x[:, -1:]], 1) if x.shape[1] % 2 else x
+    x = anp.concatenate([x, x[:, :, -1:]], 2) if x.shape[2] % 2 else x
     batch, h, w = len(x), x.shape[1] // 2, x.shape[2] // 2
     return anp.reshape(anp.swapaxes(anp.reshape(x, (batch, h, 2, w, 2)), 2, 3), (batch, h, w, 4))
 
 
-def unfolded(x: Any) -> Any:
-    """The inverse of `folded`."""
+def unfolded(x: Any, shape: tuple[int, ...]) -> Any:
+    """The inverse of `folded`, for pictures of this shape."""
     batch, h, w, _ = x.shape
-    return anp.reshape(anp.swapaxes(anp.reshape(x, (batch, h, w, 2, 2)), 2, 3), (batch, 2 * h, -1))
+    x = anp.reshape(anp.swapaxes(anp.reshape(x, (batch, h, w, 2, 2)), 2, 3), (batch, 2 * h, 2 * w))
+    return x if x.shape == shape else x[:, : shape[1], : shape[2]]
 
 
 def convolved(x: Any, weights: list[Any]) -> Any:
@@ -105,7 +111,7 @@ def improve(weights: list[Any], x: Any, s: Any, h: Any, context: Context) -> tup
     seen = map(folded, (x - context.mean, 0.5 * laplacian(x), context.boost * s))
     levels = [one * context.noise[..., None], 0.2 * one * context.black[..., None]]
     out = convolved(anp.concatenate([*seen, *levels, h], -1), weights)
-    return x + unfolded(out[..., :4]), h + out[..., 4:]
+    return x + unfolded(out[..., :4], x.shape), h + out[..., 4:]
 
 
 @dataclass(frozen=True)
@@ -150,15 +156,15 @@ class Architecture:
     def solve(
         self, params: Params, data: Fidelity, x: Any, improve: Callable[..., Any] = improve
     ) -> tuple[Any, Any]:
-        """The picture and the last memory, from a start x (batch, height, width) of even sides.
+        """The picture and the last memory, from a start x (batch, height, width).
 
         (z, h) = improve_k(x, s, h),   s = Aᵀ (A Aᵀ + λ_k I)⁻¹ (y − A z),   x = z + s
         """
         contrast = rms(x - data.mean)
         black = anp.clip(data.mean / contrast, 0, 3) * contrast
         context = Context(data.mean, black, data.noise, 0.5 / anp.clip(data.ratio, 0.04, 1))
-        batch, height, width = x.shape
-        s, h = 0 * x, np.zeros((batch, height // 2, width // 2, self.width - SEEN), x.dtype)
+        halves = ((side + 1) // 2 for side in x.shape[1:])
+        s, h = 0 * x, np.zeros((len(x), *halves, self.width - SEEN), x.dtype)
         trust = anp.exp(params["trust"])
         for k in range(self.stages):
             weights = [params[f"{k // self.shared}.{l}"] for l in range(self.layers)]
@@ -168,6 +174,6 @@ class Architecture:
         return x, h
 
 
-def error_bound(params: Params, h: Any) -> Any:
-    """What nine in ten of the pixels' errors stay below (batch, height, width), from the memory."""
-    return anp.abs(unfolded(convolved(h, [params["error.0"], params["error.1"]])))
+def error_bound(params: Params, x: Any, h: Any) -> Any:
+    """What nine in ten of the errors of x (batch, height, width) stay below, from the memory h."""
+    return anp.abs(unfolded(convolved(h, [params["error.0"], params["error.1"]]), x.shape))

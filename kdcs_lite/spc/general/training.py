@@ -110,7 +110,7 @@ class General(unrolled.Network, name="general"):
         mean = average(white * Y) / average(white * white)
         data = Fidelity(step, noise, average(anp.sign(D)), mean)
         x, h = self.architecture.solve(params, data, smoothest(data, mean + 0 * Y))
-        return [Bounded(x, bound=error_bound(params, nn.constant(h)))]
+        return [Bounded(x, bound=error_bound(params, x, nn.constant(h)))]
 
     def loss(self, stages: list[Any], x: Any) -> Any:  # type: ignore[override]
         """log(MSE), as PSNR counts it, and the quantile loss of the bound on each |error|."""
