@@ -21,6 +21,8 @@ LEAST_DAMPING = 1e-4
 class Fidelity(NamedTuple):
     """The readings y = A x + σ w, for an A whose rows have unit length on average.
 
+    The flat picture that fits them best has been taken from x and y.
+
     Attributes
     ----------
     step : callable
@@ -30,7 +32,7 @@ class Fidelity(NamedTuple):
     ratio : ndarray, (batch, 1, 1)
         Readings for each pixel.
     mean : ndarray, (batch, 1, 1)
-        The level of the flat picture that fits best.
+        The level of that flat picture.
     """
 
     step: Callable[[Any, Any], Any]
@@ -46,7 +48,6 @@ class Fidelity(NamedTuple):
 class Context(NamedTuple):
     """What every stage knows of each picture. Each is (batch, 1, 1)."""
 
-    mean: Any
     black: Any  # how far black lies below the mean, up to three times the contrast
     noise: Any
     boost: Any  # makes up for the share of an error that the readings miss
@@ -64,14 +65,14 @@ def laplacian(x: Any) -> Any:
     return 4 * x - rows[:, 2:] - rows[:, :-2] - columns[:, :, 2:] - columns[:, :, :-2]
 
 
-def smoothest(data: Fidelity, flat: Any, iterations: int = 12) -> Any:
+def smoothest(data: Fidelity, zeros: Any, iterations: int = 12) -> Any:
     """Nearly the smoothest picture that fits the readings, by the heavy-ball method:
 
     z = x − α ∇ᵀ∇ x + β (x − x_before),   x ← z + step(z)
     """
     alpha, beta = 0.35, 0.55
-    damping = data.damping(2 * rms(data.step(flat, 1.0)), 0.3, 1.0)
-    x = before = flat + data.step(flat, damping)
+    damping = data.damping(2 * rms(data.step(zeros, 1.0)), 0.3, 1.0)
+    x = before = data.step(zeros, damping)
     for _ in range(iterations):
         z = x - alpha * laplacian(x) + beta * (x - before)
         x, before = z + data.step(z, damping), x
@@ -108,7 +109,7 @@ def improve(weights: list[Any], x: Any, s: Any, h: Any, context: Context) -> tup
     (batch, height / 2, width / 2, channels).
     """
     one = np.ones((*h.shape[:3], 1), x.dtype)
-    seen = map(folded, (x - context.mean, 0.5 * laplacian(x), context.boost * s))
+    seen = map(folded, (x, 0.5 * laplacian(x), context.boost * s))
     levels = [one * context.noise[..., None], 0.2 * one * context.black[..., None]]
     out = convolved(anp.concatenate([*seen, *levels, h], -1), weights)
     return x + unfolded(out[..., :4], x.shape), h + out[..., 4:]
@@ -160,9 +161,9 @@ class Architecture:
 
         (z, h) = improve_k(x, s, h),   s = Aᵀ (A Aᵀ + λ_k I)⁻¹ (y − A z),   x = z + s
         """
-        contrast = rms(x - data.mean)
+        contrast = rms(x)
         black = anp.clip(data.mean / contrast, 0, 3) * contrast
-        context = Context(data.mean, black, data.noise, 0.5 / anp.clip(data.ratio, 0.04, 1))
+        context = Context(black, data.noise, 0.5 / anp.clip(data.ratio, 0.04, 1))
         halves = ((side + 1) // 2 for side in x.shape[1:])
         s, h = 0 * x, np.zeros((len(x), *halves, self.width - SEEN), x.dtype)
         trust = anp.exp(params["trust"])

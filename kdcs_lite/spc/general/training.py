@@ -99,18 +99,20 @@ class General(unrolled.Network, name="general"):
         def between(left: Any, X: Any, right: Any) -> Any:
             return anp.concatenate([(left[i] @ X[i] @ right[i])[None] for i in range(len(X))])
 
-        def step(Z: Any, damping: Any) -> Any:
-            residual = Y - D * between(U, S * Z, V.mT)
-            return S * between(U.mT, D / (D * D + damping) * residual, V)
-
         def average(X: Any) -> Any:
             return anp.mean(X, axis=(1, 2), keepdims=True)
 
         white = D * between(U, S, V.mT)
         mean = average(white * Y) / average(white * white)
+        detail = Y - mean * white
+
+        def step(Z: Any, damping: Any) -> Any:
+            residual = detail - D * between(U, S * Z, V.mT)
+            return S * between(U.mT, D / (D * D + damping) * residual, V)
+
         data = Fidelity(step, noise, average(anp.sign(D)), mean)
-        x, h = self.architecture.solve(params, data, smoothest(data, mean + 0 * Y))
-        return [Bounded(x, bound=error_bound(params, x, nn.constant(h)))]
+        x, h = self.architecture.solve(params, data, smoothest(data, 0 * Y))
+        return [Bounded(mean + x, bound=error_bound(params, x, nn.constant(h)))]
 
     def loss(self, stages: list[Any], x: Any) -> Any:  # type: ignore[override]
         """log(MSE), as PSNR counts it, and the quantile loss of the bound on each |error|."""

@@ -1,0 +1,188 @@
+"""The default picture: the general network's, leaning on `blend` where that predicts better."""
+
+import numpy as np
+
+from ...images import Size
+from ...progress import share_bar
+from ...solvers.inverse import DampedInverse
+from ...solvers.variational import blend, estimate_noise, regularised
+from .inference import Problem
+from .network import laplacian
+from .weights import GeneralModel, shipped
+from .withheld import NOISIER, Withholding, slope
+
+PIXELS_AT_ONCE = 1 << 17
+DOUBT = 0.3  # the deviation of the network's share w, before the readings speak
+SURE = 0.75  # a share from which a rough `blend` serves
+QUIET = 0.03  # of the mean power of a picture's fine detail
+PATCH = 8
+Z_90 = 1.645  # nine in ten of a Gaussian's values lie within so many deviations
+
+
+def solve(
+    inverse: DampedInverse,
+    y: np.ndarray,
+    size: Size,
+    s: np.ndarray | None = None,
+    *,
+    lean: bool = True,
+    model: GeneralModel | None = None,
+    show_progress: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pictures of one channel from readings, by the general model.
+
+    Parameters
+    ----------
+    inverse : DampedInverse
+        Of any real operator (m, n).
+    y : ndarray, (..., m)
+        In any units. A scene may have both signs.
+    size : (int, int)
+        The pictures' height and width.
+    s : ndarray, (...), optional
+        The deviation of a reading's noise. By default it is estimated.
+    lean : bool, optional
+        Whether to lean on `blend` as far as withheld readings favour it.
+    model : GeneralModel, optional
+        In place of the one in the package.
+    show_progress : bool, optional
+
+    Returns
+    -------
+    x : ndarray, (..., n)
+    s : ndarray, (...)
+        The noise that was assumed.
+
+    Examples
+    --------
+    >>> from kdcs_lite.operators import Hadamard, hadamard_rows
+    >>> A = Hadamard(256, hadamard_rows("zigzag", (16, 16), 64))
+    >>> x, s = solve(DampedInverse(A), A.forward(np.linspace(0, 1, 256)), (16, 16))
+    >>> bool(abs(x - np.linspace(0, 1, 256)).max() < 0.05)
+    True
+    """
+    (m, n), batch, model = inverse.A.shape, y.shape[:-1], model or shipped()
+    noise = np.empty(batch) if s is None else np.array(np.broadcast_to(s, batch), float)
+    y, noise = y.reshape(-1, m), noise.reshape(-1)
+    x = np.empty((len(y), n), y.dtype)
+    with share_bar("general", 0, show_progress) as show:
+        for part in _parts(len(y), n):
+            if s is None:
+                problem, noise[part] = _with_noise_found(inverse, y[part], size)
+            else:
+                problem = Problem(inverse, y[part], size, noise[part])
+            x[part] = problem.solve(model)
+            if lean:
+                x[part] = _leaning(x[part], model, inverse, y[part], size, noise[part])
+            show(part.stop / len(y))
+    return x.reshape(*batch, n), noise.reshape(batch)
+
+
+def error_bounds(
+    x: np.ndarray,
+    inverse: DampedInverse,
+    y: np.ndarray,
+    size: Size,
+    s: np.ndarray | None = None,
+    model: GeneralModel | None = None,
+) -> np.ndarray:
+    """For pictures by any method, a bound that nine in ten of the pixels' errors stay below.
+
+    The network learned such a bound b for its own x̂. Another x adds its distance from that:
+
+        √(b² + (1.645 (x − x̂))²)
+
+    Parameters
+    ----------
+    x : ndarray, (..., n)
+    inverse, y, size, s, model
+        As in `solve`.
+
+    Returns
+    -------
+    ndarray, (..., n)
+    """
+    shape, (m, n) = x.shape, inverse.A.shape
+    noise = None if s is None else np.broadcast_to(s, shape[:-1]).ravel()
+    x, y = x.reshape(-1, n), y.reshape(-1, m)
+    bounds = np.empty_like(x)
+    for part in _parts(len(x), n):
+        if noise is None:
+            problem, _ = _with_noise_found(inverse, y[part], size)
+        else:
+            problem = Problem(inverse, y[part], size, noise[part])
+        x_hat, b = problem.bound(model or shipped())
+        bounds[part] = np.hypot(b, Z_90 * (x[part] - x_hat))
+    return bounds.reshape(shape)
+
+
+def _parts(count: int, pixels: int) -> list[slice]:
+    step = max(PIXELS_AT_ONCE // pixels, 1)
+    return [slice(i, min(i + step, count)) for i in range(0, count, step)]
+
+
+def _with_noise_found(
+    inverse: DampedInverse, y: np.ndarray, size: Size
+) -> tuple[Problem, np.ndarray]:
+    s = np.zeros(len(y))
+    problem = Problem(inverse, y, size, s)
+    unsure = ~_is_quiet(problem)
+    if unsure.any():
+        s[unsure] = estimate_noise(inverse, y[unsure], size)
+    return (Problem(inverse, y, size, s) if s.any() else problem), s
+
+
+def _is_quiet(problem: Problem) -> np.ndarray:
+    """Booleans (batch,): whether any noise is too slight to be worth a search.
+
+    Noise reaches every lit patch. If some are far smoother than the rest, it is small beside the
+    detail that the patterns miss.
+    """
+    x, data = problem.start, problem.data
+    down, across = (side // PATCH for side in x.shape[1:])
+    if down * across < 16 or data.ratio.max() > 0.5:
+        return np.zeros(len(x), bool)
+
+    def patches(v: np.ndarray) -> np.ndarray:
+        v = v[:, : down * PATCH, : across * PATCH].reshape(len(v), down, PATCH, -1).mean(axis=2)
+        return v.reshape(len(v), down * across, PATCH).mean(axis=2)
+
+    power, mean = patches(laplacian(x) ** 2), data.mean[:, 0]
+    lit = abs(patches(x) + mean) >= 0.25 * abs(mean)
+    return np.mean(lit & (power < QUIET * power.mean(axis=1, keepdims=True)), axis=1) > 0.05
+
+
+def _leaning(
+    x: np.ndarray,
+    model: GeneralModel,
+    inverse: DampedInverse,
+    y: np.ndarray,
+    size: Size,
+    s: np.ndarray,
+) -> np.ndarray:
+    """The network's signals x (batch, n), moved toward `blend` as `withheld` describes."""
+    A, fewer = inverse.A, Withholding(inverse, size)
+    sb = s[:, None] * np.random.default_rng(0).standard_normal(y.shape[1])
+    given = (y + sb / 2).astype(y.dtype)
+    own = A.forward(Problem(fewer, given, size, NOISIER * s).solve(model))
+    fresh = np.where(fewer.held, fewer.components(y), fewer.components(y - 2 * sb))
+
+    def shares(rival: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The network's share (2, items, 1) of what the patterns measure, and of the rest."""
+        predicted = fewer.components(A.forward(rival.astype(float)))
+        miss, gap = fresh[items] - predicted, fewer.components(own[items]) - predicted
+        w, variance = np.swapaxes([slope(miss[:, k], gap[:, k]) for k in (~fewer.held, fewer.held)], 0, 1)
+        return (1 + (w - 1) * DOUBT**2 / (DOUBT**2 + variance)).clip(0, 1)[..., None]
+
+    everyone = np.ones(len(y), bool)
+    w = shares(_rough_blend(fewer, given, size, NOISIER * s, x), everyone)
+    w[0, s == 0] = 1
+    doubted = (w < SURE).any(axis=(0, 2))
+    if not doubted.any():
+        return x
+    rival, weights = blend(inverse, y[doubted], size, s[doubted])
+    w = shares(blend(fewer, given[doubted], size, weights=weights)[0], doubted)
+    gap = x[doubted] - rival
+    measured = inverse(A.forward(gap), 1e-3 * inverse.power, iterations=20)
+    x[doubted] = rival + w[0] * measured + w[1] * (gap - measured)
+    return x

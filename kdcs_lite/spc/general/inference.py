@@ -1,0 +1,95 @@
+"""The general network on any operator and size."""
+
+from typing import Any
+
+import numpy as np
+
+from ...errors import DivergenceError
+from ...images import Size
+from ...programs import Replay
+from ...solvers.inverse import DampedInverse
+from .network import Context, Fidelity, error_bound, improve, rms, smoothest
+from .weights import GeneralModel
+
+PIECE_PIXELS = 4096  # of small pictures that share each pass through the convolutions
+ITERATIONS = 10  # of conjugate gradients in each step, where the inverse is not exact
+MOST_NOISE = 1e3  # over the readings' own spread
+
+# The operator acts between the stages, so one recording serves every stage and every camera.
+_stage = Replay(lambda weights, batch: improve(weights, *batch))
+
+
+def _replayed(weights: list[Any], x: Any, s: Any, h: Any, context: Context) -> Any:
+    return _stage.rows(weights, (x, s, h, context), max(PIECE_PIXELS // x[0].size, 1))
+
+
+def _column(values: Any) -> np.ndarray:
+    return np.asarray(values, np.float32).reshape(-1, 1, 1)
+
+
+class Problem:
+    """Readings as the network takes them: without their flat picture, and of unit spread.
+
+    Parameters
+    ----------
+    inverse : DampedInverse
+        Of the operator A (m, n).
+    y : ndarray, (batch, m)
+    size : (int, int)
+    s : ndarray, (batch,)
+        The deviation of a reading's noise.
+    """
+
+    def __init__(self, inverse: DampedInverse, y: np.ndarray, size: Size, s: np.ndarray) -> None:
+        (m, n), A, power = inverse.A.shape, inverse.A, inverse.power
+        self.level = inverse.flat_level(y.astype(float))[:, None]
+        detail = y - self.level * inverse.white
+        self.spread = np.sqrt(np.mean(detail**2, axis=1, keepdims=True) / power)
+        unit = np.where(self.spread > 0, self.spread, 1)
+        detail = (detail / unit).astype(np.float32)
+
+        def step(z: np.ndarray, damping: Any) -> np.ndarray:
+            residual = detail - A.forward(z.reshape(len(z), n))
+            damping = np.float32(power) * _column(damping)[:, 0]
+            return inverse(residual, damping, iterations=ITERATIONS).reshape(z.shape)
+
+        noise = np.minimum(s[:, None] / power**0.5 / unit, MOST_NOISE)
+        ratio = _column([min(m / n, 1)] * len(y))
+        self.data = Fidelity(step, _column(noise), ratio, _column(self.level / unit))
+        # The fewer the readings, the further each must spread.
+        iterations = int(np.clip(3.8 * (n / m) ** 0.5, 12, 60))
+        self.start = smoothest(self.data, np.zeros((len(y), *size), np.float32), iterations)
+
+    def solve(self, model: GeneralModel) -> np.ndarray:
+        """The network's signals (batch, n)."""
+        x, _ = self._run(model)
+        return self.level + self.spread * x.reshape(len(x), -1)
+
+    def bound(self, model: GeneralModel) -> tuple[np.ndarray, np.ndarray]:
+        """Those signals, and the `error_bound` (batch, n) of each pixel."""
+        x, h = self._run(model)
+        x, bound = (a.reshape(len(x), -1) for a in (x, error_bound(model.params, x, h)))
+        return self.level + self.spread * x, self.spread * bound
+
+    def _run(self, model: GeneralModel) -> tuple[np.ndarray, np.ndarray]:
+        # The network knows light: a scene that is below zero is solved upside down.
+        sign = np.where(self.data.mean < 0, np.float32(-1), np.float32(1))
+        start, step = sign * self.start, self.data.step
+        mean = np.where(self._has_both_signs(start), np.inf, abs(self.data.mean))
+        data = self.data._replace(mean=mean)
+        if (sign < 0).any():
+            data = data._replace(step=lambda z, damping: sign * step(sign * z, damping))
+        x, h = model.architecture.solve(model.params, data, start, _replayed)
+        if not np.isfinite(x).all():
+            raise DivergenceError("the general network's picture is not finite")
+        return sign * x, h
+
+    def _has_both_signs(self, x: np.ndarray) -> np.ndarray:
+        """Whether a scene has no black, as a difference of two has not.
+
+        Light whose mean is small beside its contrast must be a few bright places: it is skewed.
+        """
+        contrast, data = rms(x), self.data
+        skew = np.mean(x * x * x, axis=(1, 2), keepdims=True) / contrast**3
+        above_noise = data.noise * np.sqrt(data.ratio) < 0.5 * contrast
+        return (abs(data.mean) < 0.5 * contrast) & (skew < 0.3) & above_noise

@@ -1,0 +1,76 @@
+"""Judging one picture against another by readings that neither was given.
+
+Between a rival x₀ and the network's x₁ lie the pictures x₀ + w (x₁ − x₀). The best w is the slope
+of the truth's x − x₀ on x₁ − x₀, and any readings whose noise both lack show that slope:
+
+    for what the patterns miss    readings that were withheld
+    for what they measure         y − 2 s b, if both were given y + s b / 2, with b ~ N(0, I)
+
+The second is the recorruption of Pang et al. (2021): the two noises are independent.
+"""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from ...images import Size
+from ...operators import keep_rows
+from ...solvers.inverse import DampedInverse
+from .network import laplacian
+
+WITHHELD = 16  # one reading in this many
+MOST_WITHHELD = 1024
+NOISIER = np.hypot(1, 0.5)  # is y + s b / 2 than y
+
+
+class Withholding(DampedInverse):
+    """An inverse that ignores some of the finer readings, which `held` marks.
+
+    An exact inverse withholds combinations of readings, the eigenvectors of A Aᵀ, and so keeps its
+    factors.
+
+    Parameters
+    ----------
+    whole : DampedInverse
+    size : (int, int)
+    """
+
+    def __init__(self, whole: DampedInverse, size: Size) -> None:
+        vars(self).update(vars(whole))
+        self.whole, rng = whole, np.random.default_rng(0)
+        # Nothing predicts the coarsest patterns. With c = `components`, E c(∇ᵀ∇v)² / E c(v)²
+        # says how fine each is; for v = Aᵀ c⁻¹(±1) one probe nearly gives it.
+        if whole.exact:
+            seen = np.isfinite(whole.eigenvalues)
+            b = rng.choice(np.float32([-1, 1]), (2, len(seen)))
+            bent = laplacian(whole.lift(b).reshape(-1, *size)).reshape(len(b), -1)
+            fineness = np.sum(b * whole.whiten(whole.A.forward(bent)), axis=0)
+            seen &= whole.eigenvalues < 30 * np.median(whole.eigenvalues[seen])  # not the mean
+        else:
+            seen, fineness = np.ones(whole.A.shape[0], bool), np.arange(whole.A.shape[0])
+        finer = np.flatnonzero(seen & (fineness >= np.median(fineness)))
+        self.held = np.zeros(len(seen), bool)
+        self.held[rng.permutation(finer)[: min(len(seen) // WITHHELD, MOST_WITHHELD)]] = True
+        if whole.exact:
+            self.rest = copy.copy(whole)
+            self.rest.eigenvalues = np.where(self.held, np.inf, whole.eigenvalues)
+        else:
+            self.rest = DampedInverse(keep_rows(whole.A, ~self.held))
+
+    def __call__(self, r: np.ndarray, damping: Any = 0.0, **iterative: Any) -> np.ndarray:
+        return self.rest(r if self.exact else r[..., ~self.held], damping, **iterative)
+
+    def components(self, r: np.ndarray) -> np.ndarray:
+        """Readings (..., m) along the axes that `held` counts, with none made very large."""
+        if not self.exact:
+            return r - r.mean(axis=-1, keepdims=True) * (self.white.min() > 0)
+        return self.whole.whiten(r) / np.sqrt(1 + self.power / self.eigenvalues)
+
+
+def slope(miss: np.ndarray, gap: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least-squares w (batch,) of miss ≈ w · gap, both (batch, k), and its variance."""
+    energy = np.vecdot(gap, gap) + 1e-100
+    w = np.vecdot(miss, gap) / energy
+    terms = gap * (miss - w[:, None] * gap) / energy[:, None]
+    return w, np.where(gap.any(axis=1) & (gap.shape[1] > 2), np.vecdot(terms, terms), 1e6)
