@@ -1,6 +1,7 @@
 """The damped least-squares inverse, by the quickest exact route that an operator allows."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,25 @@ class DampedInverse:
         if self.U is None:
             return A.adjoint(weights * r)
         return A.adjoint(self.U.forward(weights * self.U.adjoint(r)))
+
+    @cached_property
+    def power(self) -> float:
+        """A typical row's squared norm, leaving out its mean."""
+        m, n = self.A.shape
+        probes = np.random.default_rng(0).normal(size=(4 if m < 4096 else 1, n))
+        probes -= probes.mean(axis=1, keepdims=True)
+        return float(np.mean(self.A.forward(probes) ** 2)) or 1.0
+
+    @cached_property
+    def white(self) -> np.ndarray:
+        """A 1, (m,)."""
+        return self.A.forward(np.ones(self.A.shape[1]))
+
+    def flat_level(self, y: np.ndarray) -> np.ndarray:
+        """The level (...) of the constant signal that best fits readings y (..., m)."""
+        # Patterns that do not measure the mean leave only rounding errors in `white`.
+        energy = max(self.white @ self.white, 1e-6 * self.A.shape[1] * self.power)
+        return np.vecdot(y, (self.white / energy).astype(y.dtype))
 
     def whiten(self, r: np.ndarray) -> np.ndarray:
         """Λ^−½ Uᴴ r, where A Aᴴ = U Λ Uᴴ: readings (..., m) as if A's rows were orthonormal."""

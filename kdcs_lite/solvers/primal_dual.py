@@ -78,18 +78,11 @@ class PrimalDual:
     """
 
     def __init__(self, inverse: DampedInverse, size: Size) -> None:
-        self.A, self.inverse, self.size = inverse.A, inverse, size
-        # A typical pattern's squared norm, leaving out its mean.
-        probes = np.random.default_rng(0).normal(size=(4, self.A.shape[1]))
-        probes -= probes.mean(axis=1, keepdims=True)
-        self.power = float(np.mean(self.A.forward(probes) ** 2)) or 1.0
+        self.A, self.inverse, self.size, self.power = inverse.A, inverse, size, inverse.power
 
     def start(self, y: np.ndarray) -> State:
         """The state at the flat images that best fit the readings y (batch, m)."""
-        n = self.A.shape[1]
-        white = self.A.forward(np.ones(n, y.dtype))
-        # Patterns that do not measure the mean leave only rounding errors in `white`.
-        level = np.vecdot(y, white) / (np.vecdot(white, white) + 1e-6 * n * self.power)
+        n, level = self.A.shape[1], self.inverse.flat_level(y)
         return np.repeat(level[:, None], n, axis=1), np.zeros((len(y), 2, *self.size), y.dtype)
 
     def run(

@@ -18,6 +18,7 @@ from .texture import TextureTest
 from .weights import Trials, choose_weights, cross_validated_noise, try_weights
 
 PIXELS_AT_ONCE = 1 << 16
+DAMPING = 1e-3  # of the linear images, for patterns of unit norm
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def regularised(
     y: ArrayLike,
     size: int | Size,
     penalty: str = "smooth-tv",
-    weight: float | None = None,
+    weight: ArrayLike | None = None,
     *,
     noise: ArrayLike | None = None,
     tolerance: float = 1e-4,
@@ -60,7 +61,7 @@ def regularised(
     size : int or (int, int)
         The images' height and width.
     penalty : {"smooth-tv", "tv", "anisotropic-tv", "tikhonov"}
-    weight : float, optional
+    weight : array_like (...), optional
         λ. By default each acquisition's readings choose it.
     noise : array_like (...), optional
         A reading's standard deviation, which makes that choice surer. By default it is estimated.
@@ -90,39 +91,32 @@ def regularised(
             f"readings {readings.shape} of {size} images need a real operator that fits them, not "
             f"{A.dtype} {A.shape}"
         )
+    deviations = given = None
     if weight is not None:
-        checks.positive(weight, "the weight")
-    deviations = None
+        given = np.broadcast_to(np.asarray(weight, float), batch).ravel()
+        for extreme in given.min(initial=1), given.max(initial=1):
+            checks.positive(float(extreme), "the weight")
     if noise is not None:
         deviations = np.broadcast_to(checks.finite_real(noise, "the noise"), batch).ravel()
     readings, solver = readings.reshape(-1, m), PrimalDual(inverse or DampedInverse(A), size)
     x = np.empty((len(readings), n), readings.dtype)
     weights, noises = np.empty((2, len(x)))
 
-    damping = 1e-3 * solver.power
-    is_texture = TextureTest(solver.inverse, damping, size)
-
-    def estimated_noise(trials: Trials, y: np.ndarray, x_0: np.ndarray) -> np.ndarray:
-        # Under Tikhonov's penalty edges look like noise, so s comes from one that keeps them.
-        edges = try_weights(solver, "smooth-tv", y) if penalty == "tikhonov" else trials
-        s = cross_validated_noise(edges)
-        # Readings that no image fits, such as repeats, show the noise whatever the scene is.
-        floor = np.where(edges.T[-1] > 0.05 * m, np.sqrt(edges.rr[-1] / edges.T[-1]), 0)
-        return np.where(is_texture(x_0, s), np.minimum(floor, s), s)
+    is_texture = TextureTest(solver.inverse, DAMPING * solver.power, size)
 
     def solve(part: slice) -> None:
         # Work on images of unit spread: λ then scales as x does, except for Tikhonov.
-        x_0 = solver.inverse(readings[part], damping, iterations=20)
-        spread = x_0.std(axis=1, keepdims=True) + 1e-4 * abs(x_0).mean(axis=1, keepdims=True)
-        spread[spread == 0] = 1
-        y_unit, spread = readings[part] / spread, spread[:, 0]
+        y_unit, x_0, spread = _of_unit_spread(solver, readings[part])
         unit = np.ones_like(spread) if penalty == "tikhonov" else spread
-        if weight:
-            lam = weight / unit
+        if given is not None:
+            lam = given[part] / unit
         else:
             trials = try_weights(solver, penalty, y_unit)
             if deviations is None:
-                s = estimated_noise(trials, y_unit, x_0 / spread[:, None])
+                # To Tikhonov's penalty edges look like noise, so s comes from one that keeps them.
+                soft = penalty == "tikhonov"
+                edges = try_weights(solver, "smooth-tv", y_unit) if soft else trials
+                s = _noise_in(edges, x_0, is_texture)
             else:
                 s = deviations[part] / spread
             lam, noises[part] = choose_weights(trials, s), s * spread
@@ -140,6 +134,46 @@ def regularised(
         else:
             for part in parts:
                 solve(part)
-    return Solution(
-        x.reshape(*batch, n), weights.reshape(batch), None if weight else noises.reshape(batch)
-    )
+    assumed = noises.reshape(batch) if given is None else None
+    return Solution(x.reshape(*batch, n), weights.reshape(batch), assumed)
+
+
+def blend(
+    inverse: DampedInverse,
+    y: np.ndarray,
+    size: Size,
+    s: np.ndarray | None = None,
+    weights: Any = (None, None),
+    **options: Any,
+) -> Solution:
+    """The mean of the "smooth-tv" and "tikhonov" images, as `regularised` finds them.
+
+    One is right about edges and the other about soft detail, so their errors partly cancel. The
+    `weights`, given or returned, are a pair.
+    """
+    edges = regularised(inverse, y, size, "smooth-tv", weights[0], noise=s, **options)
+    soft = regularised(inverse, y, size, "tikhonov", weights[1], noise=edges.noise, **options)
+    return Solution((edges.x + soft.x) / 2, np.array([edges.weight, soft.weight]), edges.noise)
+
+
+def estimate_noise(inverse: DampedInverse, y: np.ndarray, size: Size) -> np.ndarray:
+    """The deviation (batch,) of the noise in readings y (batch, m), as `regularised` finds it."""
+    solver = PrimalDual(inverse, size)
+    y_unit, x_0, spread = _of_unit_spread(solver, y)
+    is_texture = TextureTest(inverse, DAMPING * solver.power, size)
+    return spread * _noise_in(try_weights(solver, "smooth-tv", y_unit), x_0, is_texture)
+
+
+def _of_unit_spread(solver: PrimalDual, y: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The readings and their linear images over those images' spread, and that spread (batch,)."""
+    x_0 = solver.inverse(y, DAMPING * solver.power, iterations=20)
+    spread = x_0.std(axis=1, keepdims=True) + 1e-4 * abs(x_0).mean(axis=1, keepdims=True)
+    spread[spread == 0] = 1
+    return y / spread, x_0 / spread, spread[:, 0]
+
+
+def _noise_in(edges: Trials, x_0: np.ndarray, is_texture: TextureTest) -> np.ndarray:
+    s = cross_validated_noise(edges)
+    # Readings that no image fits, such as repeats, show the noise whatever the scene is.
+    floor = np.where(edges.T[-1] > 0.05 * edges.m, np.sqrt(edges.rr[-1] / edges.T[-1]), 0)
+    return np.where(is_texture(x_0, s), np.minimum(floor, s), s)

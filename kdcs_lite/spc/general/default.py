@@ -5,7 +5,7 @@ import numpy as np
 from ...images import Size
 from ...progress import share_bar
 from ...solvers.inverse import DampedInverse
-from ...solvers.variational import blend, estimate_noise, regularised
+from ...solvers.variational import blend, estimate_noise
 from .inference import Problem
 from .network import laplacian
 from .weights import GeneralModel, shipped
@@ -180,9 +180,24 @@ def _leaning(
     doubted = (w < SURE).any(axis=(0, 2))
     if not doubted.any():
         return x
-    rival, weights = blend(inverse, y[doubted], size, s[doubted])
-    w = shares(blend(fewer, given[doubted], size, weights=weights)[0], doubted)
+    best = blend(inverse, y[doubted], size, s[doubted])
+    rival, w = best.x, shares(blend(fewer, given[doubted], size, weights=best.weight).x, doubted)
     gap = x[doubted] - rival
     measured = inverse(A.forward(gap), 1e-3 * inverse.power, iterations=20)
     x[doubted] = rival + w[0] * measured + w[1] * (gap - measured)
     return x
+
+
+def _rough_blend(
+    inverse: DampedInverse, y: np.ndarray, size: Size, s: np.ndarray, like: np.ndarray
+) -> np.ndarray:
+    """`blend` in few steps, with the weights of a prior that is as rough as the signals `like`."""
+    like = like.reshape(-1, *size).astype(float)
+    spread = like.std(axis=(1, 2)) + 1e-3 * s / inverse.power**0.5 + 1e-100
+    slopes = sum(abs(np.diff(like, axis=a)).sum(axis=(1, 2)) for a in (1, 2)) / like[0].size
+    bends = np.mean(laplacian(like) ** 2, axis=(1, 2))
+    weights = (
+        0.5 * s**2 / (slopes + 1e-3 * spread) + 1e-5 * inverse.power * spread,
+        0.5 * s**2 / (bends + 1e-8 * spread**2) + 1e-5 * inverse.power,
+    )
+    return blend(inverse, y, size, weights=weights, tolerance=1e-3, iterations=30).x

@@ -141,17 +141,24 @@ class Architecture:
         checks.whole(self.width, SEEN + 2, "the width", 1024)
         checks.whole(self.shared, 1, "the number of stages that share weights")
 
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Each weight's shape: the stages' log (a, b), their filters, and those of the bound."""
+        C, shapes = self.width, dict[str, tuple[int, ...]](trust=(self.stages, 2))
+        outputs = [C] * (self.layers - 1) + [4 + C - SEEN]
+        for group in range(-(-self.stages // self.shared)):
+            shapes |= {f"{group}.{l}": (3, 3, C, out) for l, out in enumerate(outputs)}
+        return shapes | {"error.0": (3, 3, C - SEEN, 32), "error.1": (3, 3, 32, 4)}
+
     def init(self, rng: np.random.Generator) -> Params:
         """Weights with which each stage at first leaves the picture as it is."""
-        params, C = {"trust": np.tile(np.log(np.float32([0.05, 0.5])), (self.stages, 1))}, self.width
-        for group in range(-(-self.stages // self.shared)):
-            for l in range(self.layers - 1):
-                params[f"{group}.{l}"] = nn.he_normal((3, 3, C, C), rng)
-            last = 0.15 * nn.he_normal((3, 3, C, 4 + C - SEEN), rng)
-            last[..., :4] = 0
-            params[f"{group}.{self.layers - 1}"] = last
-        params["error.0"] = nn.he_normal((3, 3, C - SEEN, 32), rng)
-        params["error.1"] = 0.03 * np.abs(nn.he_normal((3, 3, 32, 4), rng))
+        params = {"trust": np.tile(np.log(np.float32([0.05, 0.5])), (self.stages, 1))}
+        for name, shape in list(self.shapes().items())[1:]:
+            params[name] = w = nn.he_normal(shape, rng)
+            if name == "error.1":
+                params[name] = 0.03 * np.abs(w)
+            elif name.endswith(f".{self.layers - 1}"):
+                w *= 0.15
+                w[..., :4] = 0
         return params
 
     def solve(
