@@ -38,8 +38,8 @@ def _add_reconstruction(parser: Parser) -> None:
     add = parser.add_argument
     add(
         "--method",
-        choices=("blend", "linear", "tv", "smooth-tv", "tikhonov", "anisotropic-tv"),
-        help="without a model (default blend: the mean of smooth-tv and tikhonov)",
+        choices=("auto", "general", "blend", "linear", "tv", "smooth-tv", "tikhonov", "anisotropic-tv"),
+        help="without a model (default auto: the general network, or blend where that predicts better)",
     )
     add("--weight", type=float, help="of the penalty; by default the readings choose it")
     add("--noise", type=float, help="a reading's standard deviation; by default from pair sums")
@@ -75,7 +75,7 @@ def _images(args: Args, first: int | None = None) -> tuple["np.ndarray", bool]:
             images = spc.reconstruct(
                 readings,
                 camera,
-                args.method or "blend",
+                args.method or "auto",
                 weight=args.weight,
                 noise=args.noise,
                 gain=gain,

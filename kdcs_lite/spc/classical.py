@@ -1,4 +1,4 @@
-"""Images without training."""
+"""Images without training of one's own."""
 
 import warnings
 
@@ -13,27 +13,27 @@ from ..operators import keep_rows
 from ..solvers import regularised
 from ..solvers.inverse import DampedInverse
 from ..solvers.primal_dual import PENALTIES
+from ..solvers.variational import blend
 from .camera import Camera
 from .check import light
 from .check.setups import setup_findings
 from .check.verdict import Pictures, judged
 from .readings import Readings, unpacked
 
-METHODS = ("blend", "linear", *PENALTIES)
-# One is right about edges and the other about soft detail, so their errors partly cancel.
-BLEND = ("smooth-tv", "tikhonov")
+METHODS = ("auto", "general", "blend", "linear", *PENALTIES)
 IMPERFECTION = 0.05  # the share of the readings' variance that real optics may leave unexplained
 
 
 def reconstruct(
     readings: ArrayLike | Readings,
     camera: Camera,
-    method: str = "blend",
+    method: str = "auto",
     *,
     weight: float | None = None,
     noise: ArrayLike | None = None,
     gain: ArrayLike | None = None,
     valid: ArrayLike | None = None,
+    errors: bool = False,
     force: bool = False,
     show_progress: bool = False,
 ) -> Pictures:
@@ -45,8 +45,9 @@ def reconstruct(
         What `prepare_readings` returns also supplies `valid` and `noise`.
     camera : Camera
     method : str
-        "linear" (least squares of least norm), a penalty of `solvers.regularised`, or "blend", the
-        mean of "smooth-tv" and "tikhonov".
+        "general" is the package's network, and "auto" also leans on "blend" as far as withheld
+        readings favour that. "blend" is the mean of "smooth-tv" and "tikhonov", two of the
+        penalties of `solvers.regularised`. "linear" is least squares of least norm.
     weight : float, optional
         λ of `solvers.regularised`. By default each acquisition's own readings choose it.
     noise : float or array_like (count, channels), optional
@@ -56,6 +57,8 @@ def reconstruct(
         The readings' units, in place of the camera's: one, or one for each channel.
     valid : array_like of bool (m,) or (count, m), optional
         False for readings to leave out.
+    errors : bool
+        Also find the `error` of each pixel: nine in ten lie within it of the truth.
     force : bool
         Return the images even if they fail the check.
     show_progress : bool
@@ -94,6 +97,7 @@ def reconstruct(
 
     x, offsets = np.empty((count, channels, n), y.dtype), np.zeros((count, channels))
     power, variance, allowed = np.full((3, count), np.nan)
+    bounds = np.empty_like(x) if errors else None
     for kept, items in groups:
         A = camera.operator if kept.all() else keep_rows(camera.operator, kept)
         if not A.forward(np.ones(n)).any():
@@ -107,6 +111,10 @@ def reconstruct(
             offsets[items] = c = camera_offsets(part, camera, kept)
             part = part - c[..., None]
         x[items], s_part = solve(inverse, part, camera.size, method, weight, s_part, show_progress)
+        if bounds is not None:
+            from .general import error_bounds
+
+            bounds[items] = error_bounds(x[items], inverse, part, camera.size, s_part)
         power[items] = np.mean(np.square(part - A.forward(x[items]), dtype=float), axis=(1, 2))
         if s_part is not None:
             variance[items] = np.mean(np.square(s_part, dtype=float), axis=1)
@@ -127,7 +135,9 @@ def reconstruct(
     advice = f"check the patterns, their sequence and {option('noise')}"
     own = enforce(Fit(residual, passed), otherwise=advice, force=force)
     fit = Fit(residual, fit.passed & passed, (*fit.notes, *own.notes, *offset_notes(offsets)))
-    return Pictures.of(from_signals(x, (*camera.size, *np.shape(values)[2:])), fit)
+    shape = (*camera.size, *np.shape(values)[2:])
+    error = None if bounds is None else from_signals(bounds, shape)
+    return Pictures.of(from_signals(x, shape), fit, error)
 
 
 def solve(
@@ -142,12 +152,15 @@ def solve(
     """Unchecked signals (..., n) for readings y (..., m), and the noise s (...) assumed."""
     if method == "linear":
         return inverse(y.astype(np.float64)), s
-    parts = []
-    for penalty in BLEND if method == "blend" else (method,):
-        found = regularised(inverse, y, size, penalty, weight, noise=s, show_progress=show_progress)
-        parts.append(found.x)
-        s = s if found.noise is None else found.noise
-    return np.mean(parts, axis=0), s
+    if method in ("auto", "general"):
+        from . import general  # Its compiler is slow to import.
+
+        return general.solve(inverse, y, size, s, lean=method == "auto", show_progress=show_progress)
+    if method == "blend":
+        found = blend(inverse, y, size, s, show_progress=show_progress)
+    else:
+        found = regularised(inverse, y, size, method, weight, noise=s, show_progress=show_progress)
+    return found.x, s if found.noise is None else found.noise
 
 
 def usual_readings(groups: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:

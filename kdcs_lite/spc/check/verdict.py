@@ -32,15 +32,18 @@ class Pictures(np.ndarray):
     ----------
     fit : Fit or None
         How well each image explains its readings. Arrays made from this one have none.
+    error : ndarray or None
+        If it was asked for, each pixel's likely error: nine in ten lie within it of the truth.
     """
 
     fit: Fit | None = None
+    error: np.ndarray | None = None
 
     @classmethod
-    def of(cls, images: np.ndarray, fit: Fit) -> "Pictures":
+    def of(cls, images: np.ndarray, fit: Fit, error: np.ndarray | None = None) -> "Pictures":
         """A view of `images` with this fit."""
         pictures = images.view(cls)
-        pictures.fit = fit
+        pictures.fit, pictures.error = fit, error
         return pictures
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
@@ -48,7 +51,7 @@ class Pictures(np.ndarray):
         return array[()] if return_scalar else np.asarray(array)
 
     def __reduce__(self) -> Any:
-        return Pictures.of, (np.asarray(self), self.fit)
+        return Pictures.of, (np.asarray(self), self.fit, self.error)
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))

@@ -9,11 +9,11 @@ from ...solvers.variational import blend, estimate_noise
 from .inference import Problem
 from .network import laplacian
 from .weights import GeneralModel, shipped
-from .withheld import NOISIER, Withholding, slope
+from .withheld import NOISIER, Withholding, share
 
 PIXELS_AT_ONCE = 1 << 17
-DOUBT = 0.3  # the deviation of the network's share w, before the readings speak
 SURE = 0.75  # a share from which a rough `blend` serves
+DIM = 10  # a pixel's noise over the picture's contrast, beyond which the network did not train
 QUIET = 0.03  # of the mean power of a picture's fine detail
 PATCH = 8
 Z_90 = 1.645  # nine in ten of a Gaussian's values lie within so many deviations
@@ -167,22 +167,25 @@ def _leaning(
     own = A.forward(Problem(fewer, given, size, NOISIER * s).solve(model))
     fresh = np.where(fewer.held, fewer.components(y), fewer.components(y - 2 * sb))
 
+
     def shares(rival: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The network's share (2, items, 1) of what the patterns measure, and of the rest."""
         predicted = fewer.components(A.forward(rival.astype(float)))
         miss, gap = fresh[items] - predicted, fewer.components(own[items]) - predicted
-        w, variance = np.swapaxes([slope(miss[:, k], gap[:, k]) for k in (~fewer.held, fewer.held)], 0, 1)
-        return (1 + (w - 1) * DOUBT**2 / (DOUBT**2 + variance)).clip(0, 1)[..., None]
+        parts = (~fewer.held, 2 * NOISIER * s[items]), (fewer.held, s[items])
+        return np.array([share(miss[:, k], gap[:, k], noise) for k, noise in parts])[..., None]
 
     everyone = np.ones(len(y), bool)
     w = shares(_rough_blend(fewer, given, size, NOISIER * s, x), everyone)
     w[0, s == 0] = 1
-    doubted = (w < SURE).any(axis=(0, 2))
+    pixel_noise = s / inverse.power**0.5
+    doubted = (w < SURE).any(axis=(0, 2)) | (pixel_noise > DIM / 4 * x.std(axis=1))
     if not doubted.any():
         return x
     best = blend(inverse, y[doubted], size, s[doubted])
     rival, w = best.x, shares(blend(fewer, given[doubted], size, weights=best.weight).x, doubted)
-    gap = x[doubted] - rival
+    dimness = pixel_noise[doubted] / (DIM * rival.std(axis=1, dtype=float) + 1e-50)
+    gap = (x[doubted] - rival) / (1 + np.minimum(dimness, 1e3)[:, None] ** 4)
     measured = inverse(A.forward(gap), 1e-3 * inverse.power, iterations=20)
     x[doubted] = rival + w[0] * measured + w[1] * (gap - measured)
     return x

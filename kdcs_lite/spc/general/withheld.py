@@ -21,6 +21,7 @@ from .network import laplacian
 
 WITHHELD = 16  # one reading in this many
 MOST_WITHHELD = 1024
+DOUBT = 0.4  # the deviation of w, before the readings speak
 NOISIER = np.hypot(1, 0.5)  # is y + s b / 2 than y
 
 
@@ -65,12 +66,18 @@ class Withholding(DampedInverse):
         """Readings (..., m) along the axes that `held` counts, with none made very large."""
         if not self.exact:
             return r - r.mean(axis=-1, keepdims=True) * (self.white.min() > 0)
-        return self.whole.whiten(r) / np.sqrt(1 + self.power / self.eigenvalues)
+        return self.whole.whiten(r) * np.sqrt(2 / (1 / self.power + 1 / self.eigenvalues))
 
 
-def slope(miss: np.ndarray, gap: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The least-squares w (batch,) of miss ≈ w · gap, both (batch, k), and its variance."""
+def share(miss: np.ndarray, gap: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The w (batch,) from 0 to 1 for which miss ≈ w · gap, both (batch, k).
+
+    The least-squares slope is drawn toward a prior: 1, or 0 where the gap is lost in the `noise`
+    (batch,) of `miss`, since in dim light the rival's plain smoothing is the safer.
+    """
     energy = np.vecdot(gap, gap) + 1e-100
-    w = np.vecdot(miss, gap) / energy
-    terms = gap * (miss - w[:, None] * gap) / energy[:, None]
-    return w, np.where(gap.any(axis=1) & (gap.shape[1] > 2), np.vecdot(terms, terms), 1e6)
+    slope, prior = np.vecdot(miss, gap) / energy, 1 / (1 + noise**2 / energy / DOUBT**2)
+    terms = gap * (miss - slope[:, None] * gap) / energy[:, None]
+    variance = np.where(gap.any(axis=1) & (gap.shape[1] > 2), np.vecdot(terms, terms), np.inf)
+    w = (prior + (slope - prior) * DOUBT**2 / (DOUBT**2 + variance)).clip(0, 1)
+    return w * w * (3 - 2 * w)  # A little of a far worse picture costs more than it can gain.
