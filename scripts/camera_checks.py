@@ -205,7 +205,7 @@ def models() -> None:
             y = camera.simulated(noise=level).read(x)
             found = (
                 model.reconstruct(y, force=True),
-                spc.reconstruct(y, camera),
+                spc.reconstruct(y, camera, "blend"),
                 model.reconstruct(y),
             )
             scores = np.round([psnr(estimate, x).mean() for estimate in found], 1)
@@ -239,9 +239,9 @@ def cost() -> None:
         camera = spc.Camera.hadamard(side, "zigzag", side**2 // 4).simulated(noise=1)
         y = camera.read([scene("photograph", (side, side)) for _ in range(count)])
         x = solve(DampedInverse(camera.operator), y[:, None], camera.size)
-        whole = seconds(partial(spc.reconstruct, y, camera), 1)
+        whole = seconds(partial(spc.reconstruct, y, camera, "blend"), 1)
         spc.classical.solve = lambda *_, x=x: x
-        rest = seconds(partial(spc.reconstruct, y, camera), 1)
+        rest = seconds(partial(spc.reconstruct, y, camera, "blend"), 1)
         spc.classical.solve = solve
         print(f"RESULT blend, {count} of {side}x{side}: {rest * 1e3:.1f} of {whole * 1e3:.0f} ms")
     for sigma in (0, 0.9):

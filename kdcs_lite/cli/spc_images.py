@@ -38,8 +38,17 @@ def _add_reconstruction(parser: Parser) -> None:
     add = parser.add_argument
     add(
         "--method",
-        choices=("auto", "general", "blend", "linear", "tv", "smooth-tv", "tikhonov", "anisotropic-tv"),
-        help="without a model (default auto: the general network, or blend where that predicts better)",
+        choices=(
+            "auto",
+            "general",
+            "blend",
+            "linear",
+            "tv",
+            "smooth-tv",
+            "tikhonov",
+            "anisotropic-tv",
+        ),
+        help="without --model (default auto: general, leaning on blend where that predicts better)",
     )
     add("--weight", type=float, help="of the penalty; by default the readings choose it")
     add("--noise", type=float, help="a reading's standard deviation; by default from pair sums")

@@ -1,4 +1,4 @@
-"""`kdcs spc calibrate` and `train`."""
+"""`kdcs spc calibrate`, `train` and `train-general`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,15 +27,24 @@ def add_commands(commands: Any) -> None:
 
     parser = add_command(commands, "train", train)
     add = parser.add_argument
-    options.add_images(parser, "the training images")
+    options.add_images(parser, "the training images", required=False)
     add("--out", required=True, help="the model, a .npz file")
-    source = parser.add_mutually_exclusive_group(required=True)
+    source = parser.add_mutually_exclusive_group()
     source.add_argument("--readings", metavar="FILE", help="one acquisition for each image")
     source.add_argument("--calibration", metavar="FILE", help="from `kdcs spc calibrate`")
     options.add_simulation(parser, source)
-    add("--preset", choices=("fast", "paper"), default="fast", help="default: fast")
+    add(
+        "--preset",
+        choices=("fast", "general", "paper"),
+        default="fast",
+        help="default: fast; general starts from the general model, and needs few images",
+    )
     add("--teacher", metavar="MODEL", help="distil from this model")
-    add("--unlabelled", metavar="FILE", help="the teacher's camera's readings of other scenes")
+    add(
+        "--unlabelled",
+        metavar="FILE",
+        help="readings of other scenes, which the teacher, or else the general model, reconstructs",
+    )
     add = add_budget(parser, "1 for fast, 50 epochs for paper").add_argument
     add("--layers", type=int, help="convolutions in each denoiser")
     add("--width", type=int, help="their channels")
@@ -43,6 +52,15 @@ def add_commands(commands: Any) -> None:
     add("--uncalibrated", action="store_true", help="tell the network only the nominal operator")
     options.add_patterns(parser)
     options.add_layout(parser)
+
+    parser = add_command(commands, "train-general", train_general)
+    add = parser.add_argument
+    add("pictures", help="a folder of photographs, of any sizes from 64x64")
+    add("--out", required=True, help="the model, a .npz file for `reconstruct --general`")
+    budget = parser.add_mutually_exclusive_group()
+    budget.add_argument("--minutes", type=float)
+    budget.add_argument("--steps", type=int, help="default: 20,000")
+    add("--seed", type=int, default=0)
 
 
 def calibrate(args: Args) -> None:
@@ -65,7 +83,7 @@ def calibrate(args: Args) -> None:
 
 
 def train(args: Args) -> None:
-    """Train an unrolled ADMM network.
+    """Train a network for one camera and one kind of scene.
 
     After an interruption, the same command goes on from its checkpoint.
     """
@@ -73,21 +91,25 @@ def train(args: Args) -> None:
     from ..spc.fit import check_teacher
 
     check_output(args.out, (".npz",), (*options.inputs(args), args.unlabelled))
-    if args.unlabelled and not args.teacher:
-        raise InputError("--unlabelled needs a --teacher to reconstruct those readings")
+    if not args.images and (args.readings or not args.unlabelled):
+        raise InputError("give --images, or only --unlabelled readings")
+    if not (args.readings or args.calibration or args.unlabelled) and args.sigma is None:
+        raise InputError("say what the camera reads: give --readings, --calibration or --sigma")
     if args.readings and (args.noise or args.photons):
         raise InputError("the noise is estimated from --readings: leave out --noise and --photons")
     recipe, camera = _recipe(args), options.simulated(options.camera_from(args), args)
     teacher = spc.Model.load(args.teacher) if args.teacher else None
-    images, readings = options.images_from(args, camera.size), None
+    images = options.images_from(args, camera.size) if args.images else None
+    reader, readings, unlabelled = teacher.camera if teacher else camera, None, None
+    channels = teacher.channels if teacher else 3 if args.colour else len(camera.gain)
+    channels = channels if images is None else images[0, 0, 0].size
     if teacher:
         with naming(args.teacher):
-            check_teacher(teacher, camera, images[0, 0, 0].size, recipe)
-    if args.readings:
+            check_teacher(teacher, camera, channels, recipe)
+    if args.readings and images is not None:
         images, readings = options.pairs_from(args, camera, images)
-    unlabelled = None
-    if teacher and args.unlabelled:
-        more = options.whole_readings_from(args.unlabelled, args, teacher.camera, teacher.channels)
+    if args.unlabelled:
+        more = options.whole_readings_from(args.unlabelled, args, reader, channels)
         unlabelled = more.values[more.valid.all(axis=1)]
     with resumable(args.out) as checkpoint:
         model = spc.train(
@@ -111,6 +133,29 @@ def train(args: Args) -> None:
         f"wrote {args.out}: {run['steps']} steps in {run['seconds']:.0f} s, "
         f"validation PSNR {run['validation_psnr']:.2f} dB"
     )
+
+
+def train_general(args: Args) -> None:
+    """Train the general model afresh, on photographs and generated scenes.
+
+    After an interruption, the same command goes on from its checkpoint.
+    """
+    from ..files.pictures import read_each
+    from ..spc.general.training import retrain
+
+    check_output(args.out, (".npz",), [args.pictures])
+    photographs = read_each(args.pictures)
+    with resumable(args.out) as checkpoint:
+        model = retrain(
+            photographs,
+            minutes=args.minutes,
+            steps=args.steps,
+            seed=args.seed,
+            checkpoint=checkpoint,
+            show_progress=True,
+        )
+        model.save(args.out)
+    print(f"wrote {args.out}: {model.training['steps']} steps in {model.training['seconds']:.0f} s")
 
 
 def _recipe(args: Args) -> "Recipe":

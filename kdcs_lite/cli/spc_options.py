@@ -98,10 +98,10 @@ def camera_from(args: Args, stored: "Camera | None" = None) -> "Camera":
     return stored or camera
 
 
-def add_images(parser: Parser, what: str) -> None:
+def add_images(parser: Parser, what: str, required: bool = True) -> None:
     parser.add_argument(
         "--images",
-        required=True,
+        required=required,
         metavar="SOURCE",
         help=f"{what}: an array, an IDX file, a folder of pictures, or mnist:train or mnist:test",
     )

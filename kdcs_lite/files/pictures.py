@@ -86,6 +86,13 @@ def read_images(
     return read_scenes(source, size, colour, axes=axes, white_level=white_level).array
 
 
+def read_each(source: PathLike) -> list[np.ndarray]:
+    """The grey pictures in a folder or a file, each (height, width) at its own size."""
+    path = Path(source)
+    files = _pictures_in(path) if path.is_dir() else [path]
+    return [image for file in files for image in read_images(file)]
+
+
 def _pictures_in(folder: Path) -> list[Path]:
     def natural(file: Path) -> list[str]:
         return [w.zfill(20) if w.isdigit() else w.lower() for w in re.split(r"(\d+)", str(file))]

@@ -19,13 +19,14 @@ a matrix would be too large.
 x, z and u are (batch, channels, n); y is (batch, channels, m).
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
 
 from .. import checks
+from ..errors import InputError
 from ..files.codec import register
 from ..images import Size
 from ..metrics import mean_psnr
@@ -33,6 +34,7 @@ from ..nn import Params, conv_stack, he_normal
 from ..training.distillation import Stage, squared_norms
 from ..unrolled import Network, Source
 from ..unrolled.sources import Arrays
+from .general import shipped
 from .sensing import Sensing
 
 STARTS = {"gradient": {"alpha": 0.5, "rho": 1.0}, "exact": {"alpha": 1.0, "beta": 0.5}}
@@ -49,8 +51,9 @@ class Architecture:
     Parameters
     ----------
     stages, layers, width : int
-    update : {"gradient", "exact"}
-        The paper's x-update, which is one gradient step, or one that solves for x.
+    update : {"gradient", "exact", "general"}
+        The paper's x-update, which is one gradient step, or one that solves for x. "general" takes
+        the general network's stages and weights instead, and the sizes must be that network's.
     threshold_after : int, optional
         The convolution that a learned soft threshold follows, or 0 for none.
 
@@ -69,11 +72,16 @@ class Architecture:
     def __post_init__(self) -> None:
         for name, least, most in (("stages", 1, 100), ("layers", 2, 32), ("width", 1, 512)):
             checks.whole(getattr(self, name), least, name, most)
-        checks.one_of(self.update, STARTS, "update")
+        checks.one_of(self.update, (*STARTS, "general"), "update")
         checks.whole(self.threshold_after, 0, "the thresholded layer", self.layers - 1)
 
     def shapes(self, channels: int) -> dict[str, tuple[int, ...]]:
         """The shape of each weight, named "stage.symbol", for images with so many channels."""
+        if self.update == "general":
+            general = shipped().architecture
+            if astuple(self) != (general.stages, general.layers, general.width, "general", 0):
+                raise InputError("the general network's stages, layers and width cannot be changed")
+            return {k: v for k, v in general.shapes().items() if "error" not in k} | {"noise": ()}
         widths = [channels, *[self.width] * (self.layers - 1), channels]
         stage: dict[str, tuple[int, ...]] = dict.fromkeys(STARTS[self.update], ())
         for l in range(1, self.layers + 1):
@@ -122,7 +130,7 @@ class ADMM(Network, name="admm"):
         sensing = self.sensing
 
         def fidelity(x: Any) -> Any:
-            return sensing.K_k.forward(sensing.A_k.forward(x) - y)
+            return sensing.gradient(x, y)
 
         x, u = sensing.start(y), 0.0
         stages = [Stage(x, fidelity)]

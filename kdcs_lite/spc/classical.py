@@ -155,7 +155,9 @@ def solve(
     if method in ("auto", "general"):
         from . import general  # Its compiler is slow to import.
 
-        return general.solve(inverse, y, size, s, lean=method == "auto", show_progress=show_progress)
+        return general.solve(
+            inverse, y, size, s, lean=method == "auto", show_progress=show_progress
+        )
     if method == "blend":
         found = blend(inverse, y, size, s, show_progress=show_progress)
     else:

@@ -7,20 +7,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks, unrolled
-from ..errors import InputError, naming
+from ..errors import InputError, naming, option
 from ..files import migrations
 from ..files.atomic import PathLike
 from ..images import as_images, to_signals
 from ..kernels.threads import blas_threads
 from ..operators.base import are_equal
+from ..solvers.inverse import DampedInverse
+from ..solvers.variational import estimate_noise
 from ..training.checkpoints import Checkpoint
 from ..unrolled.sources import Split
 from .admm import ADMM
 from .calibration import LEAST_PAIRS, calibrate
 from .camera import Camera
+from .classical import reconstruct
 from .examples import Examples
 from .learned import check_levels, reading_levels
-from .model import Model
+from .model import Model, network_for
 from .presets import PRESETS, Recipe
 from .sensing import Sensing, fitted_sensing, paper_sensing
 
@@ -32,7 +35,7 @@ PLENTY = 20  # pairs for each pixel, from which the recorded readings beat simul
 
 @blas_threads(1)
 def train(
-    images: ArrayLike,
+    images: ArrayLike | None,
     camera: Camera,
     readings: ArrayLike | None = None,
     *,
@@ -49,19 +52,21 @@ def train(
 
     Parameters
     ----------
-    images : array_like, (count, height, width[, channels])
-        In [0, 1], or unsigned integers.
+    images : array_like, (count, height, width[, channels]), or None
+        In [0, 1], or unsigned integers. With `unlabelled` readings none are needed.
     camera : Camera
         Without `readings` it must be a calibrated or a simulated one, and makes its own. A
         simulated camera's fixed error stays hidden: it too is only estimated, from simulated pairs.
     readings : array_like, (count, m[, channels]), optional
         Of the images. The camera is then calibrated from those pairs alone.
-    preset : {"fast", "paper"} or Recipe, optional
+    preset : {"fast", "general", "paper"} or Recipe, optional
+        "general" starts from the general model, and so needs only some twenty images.
     teacher : Model, optional
         For the same patterns. The recipe's `distillation` and `warm_start` say what it does.
     unlabelled : array_like, (others, m[, channels]), optional
         Readings by the teacher's camera of scenes that have no true image. The student also learns
-        to give the teacher's reconstructions of them, and validates on those too.
+        to give the teacher's reconstructions of them, and validates on those too. Without a
+        `teacher` they are `camera`'s readings, and the general model teaches.
     minutes : float, optional
     steps : int, optional
         The budget, in place of the recipe's. Only one in steps repeats exactly.
@@ -82,22 +87,15 @@ def train(
     (3, 8, 8)
     """
     recipe = checks.named(preset, PRESETS, "preset")
-    images = as_images(images, camera.size)
-    x = to_signals(images)
-    if teacher is not None:
-        check_teacher(teacher, camera, x.shape[1], recipe)
-    if unlabelled is not None:
-        if teacher is None:
-            raise InputError("unlabelled readings need a teacher to reconstruct them")
-        with naming("the unlabelled readings"):
-            check_levels(teacher, teacher.camera.to_default_scale(unlabelled))
-            x = np.concatenate([x, to_signals(teacher.reconstruct(unlabelled, force=True))])
+    images, camera, x = _scenes(images, camera, unlabelled, teacher, recipe)
+    if readings is not None and teacher is None and unlabelled is not None:
+        raise InputError("to add unlabelled readings to pairs, calibrate the camera first")
     checks.whole(seed, 0, "the seed")
     (count, channels, n), rng = x.shape, np.random.default_rng([seed, 0, 2])
     split = Split.of(count, seed, VALIDATION_PIXELS // n, rng)
     known, examples = _calibrated(images, Examples(x, None, camera, split), readings, recipe, seed)
     sensing, levels = _sensing_and_levels(recipe, known, examples, rng)
-    network = ADMM(recipe.architecture, sensing, known.size, channels, recipe.loss)
+    network = network_for(recipe.architecture, sensing, known.size, channels, recipe.loss)
     start, held = network.init(examples, rng), examples.held_out(rng)
 
     plan = _for_teacher(recipe.for_images(n), network, teacher)
@@ -136,6 +134,51 @@ def train(
         "validation_psnr": -min(entry["validation"] for entry in trained.training["history"]),
     }
     return Model(recipe.architecture, trained.params, sensing, known, channels, levels, record)
+
+
+def _scenes(
+    images: ArrayLike | None,
+    camera: Camera,
+    unlabelled: ArrayLike | None,
+    teacher: Model | None,
+    recipe: Recipe,
+) -> tuple[np.ndarray, Camera, np.ndarray]:
+    """The true images, the camera, and the signals of those images and of the unlabelled scenes."""
+    if images is None and unlabelled is None:
+        raise InputError(f"give {option('images')}, or {option('unlabelled')} readings")
+    parts = [] if images is None else [as_images(images, camera.size)]
+    if teacher is not None:
+        check_teacher(
+            teacher, camera, parts[0][0, 0, 0].size if parts else teacher.channels, recipe
+        )
+    if unlabelled is not None:
+        with naming("the unlabelled readings"):
+            if teacher is None:
+                camera, taught = _taught_by_general(unlabelled, camera)
+            else:
+                check_levels(teacher, teacher.camera.to_default_scale(unlabelled))
+                taught = teacher.reconstruct(unlabelled, force=True)
+            if parts and parts[0][0].size != taught[0].size:
+                raise InputError("their number of channels is not the images'")
+        parts.append(np.asarray(taught, np.float32))
+    x = np.concatenate([to_signals(part) for part in parts])
+    return parts[0][:0] if images is None else parts[0], camera, x
+
+
+def _taught_by_general(readings: ArrayLike, camera: Camera) -> tuple[Camera, np.ndarray]:
+    """The camera with the readings' own units and noise, and their default pictures in [0, 1]."""
+    pictures = reconstruct(readings, camera)
+    white = float(np.quantile(pictures, 0.9999))
+    if white <= 0:
+        raise InputError("they show no light")
+    if camera.findings or 0.5 < white < 1.25:  # The units are known.
+        white = 1.0
+    camera = replace(camera, gain=tuple(white * gain for gain in camera.gain))
+    if not (camera.findings or camera.noise.gaussian or camera.noise.photon):
+        y = camera.to_default_scale(readings)[:: -(-len(pictures) // 16)]
+        s = estimate_noise(DampedInverse(camera.operator), y.reshape(-1, y.shape[2]), camera.size)
+        camera = camera.simulated(noise=float(np.median(s)))
+    return camera, (pictures / white).clip(0, 1)
 
 
 def check_teacher(teacher: Model, camera: Camera, channels: int, recipe: Recipe) -> None:

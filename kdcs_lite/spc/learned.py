@@ -34,7 +34,7 @@ def expectations_of(model: "Model") -> Expectations:
     """What the model's readings should be like. One that never validated may have any error."""
     mse = 10 ** (-model.training.get("validation_psnr", 0) / 10)
     # An exact update leaves little of its error in the readings; a gradient step leaves much.
-    slack = 1.5 if model.architecture.update == "exact" else 4
+    slack = 4 if model.architecture.update == "gradient" else 1.5
     return Expectations(model.camera, model.sensing.mu, mse, slack)
 
 

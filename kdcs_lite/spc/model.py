@@ -18,9 +18,15 @@ from .admm import ADMM, Architecture
 from .camera import Camera
 from .check.network import Expectations
 from .check.verdict import Pictures
+from .general.tuned import Tuned
 from .learned import expectations_of, reconstruct_with
 from .readings import Readings
 from .sensing import Sensing
+
+
+def network_for(architecture: Architecture, *fields: Any) -> ADMM:
+    """The network of an architecture, with the other fields of `ADMM`."""
+    return (Tuned if architecture.update == "general" else ADMM)(architecture, *fields)
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Model:
     @cached_property
     def unrolled(self) -> unrolled.Model:
         """The network and its weights, from readings "y" on the default scale to unclipped x."""
-        network = ADMM(self.architecture, self.sensing, self.camera.size, self.channels)
+        network = network_for(self.architecture, self.sensing, self.camera.size, self.channels)
         y = unrolled.Input((self.channels, self.sensing.A.shape[0]), "float32")
         return unrolled.Model(network, self.params, {"y": y}, self.training)
 

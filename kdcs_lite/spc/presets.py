@@ -1,4 +1,4 @@
-"""The two recipes: the paper's, and the best that was found for a budget of minutes."""
+"""The recipes: the paper's, the best found for a budget of minutes, and one for few images."""
 
 from dataclasses import dataclass, field
 
@@ -81,6 +81,17 @@ PRESETS = {
         loss="log-mse",
         calibrated=True,
         warm_start=True,
+        distillation=SOFT_TARGETS,
+    ),
+    "general": Recipe(
+        Architecture(stages=24, layers=2, width=48, update="general"),
+        Schedule(1e-4, "linear", warmup=0.1),
+        Soap(),
+        batch=2,
+        epochs=None,
+        loss="log-mse",
+        calibrated=True,
+        warm_start=False,
         distillation=SOFT_TARGETS,
     ),
     "paper": Recipe(

@@ -52,6 +52,10 @@ class Sensing:
             return self.K_0.forward(y)
         return self.mu + self.K_0.forward(y - self.A.forward(self.mu))
 
+    def gradient(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The fidelity gradient K_k (A_k x − y), (..., n)."""
+        return self.K_k.forward(self.A_k.forward(x) - y)
+
     def without(self, missing: np.ndarray) -> "Sensing":
         """The same, ignoring the readings where the boolean `missing` (m,) is true."""
         blind = {name: _ignoring(getattr(self, name), missing) for name in ("K", "K_0", "K_k")}

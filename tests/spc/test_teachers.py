@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kdcs_lite import InputError, spc
+from kdcs_lite import spc
 from kdcs_lite.images import to_signals
 from kdcs_lite.spc.examples import Examples
 from kdcs_lite.training import Distillation
@@ -51,5 +51,3 @@ def test_unlabelled_readings_stand_in_for_images(digits, teacher):
     readings = teacher.camera.read(digits[500:])
     taught = psnr(digits, 5, preset=SMALL, teacher=teacher, unlabelled=readings)
     assert taught > psnr(digits, 5, preset=SMALL) + 1.5
-    with pytest.raises(InputError, match="need a teacher"):
-        psnr(digits, 5, unlabelled=readings)

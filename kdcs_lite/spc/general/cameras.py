@@ -6,6 +6,7 @@ U and V are orthogonal, S holds signs, and D each coefficient's gain: zero where
 """
 
 import functools
+import itertools
 
 import numpy as np
 from scipy import fft, linalg
@@ -29,7 +30,7 @@ def _block_basis(side: int, block: int, rng: Rng) -> np.ndarray:
     """A cosine transform of each block, on a grid that starts anywhere."""
     edges = np.unique([0, *range(rng.integers(block), side, block), side])
     basis = np.zeros((side, side))
-    for a, b in zip(edges, edges[1:], strict=False):
+    for a, b in itertools.pairwise(edges):
         basis[a:b, a:b] = _basis("cosine", b - a)
     return basis
 
@@ -47,7 +48,7 @@ def random_camera(side: int, rng: Rng) -> dict[str, np.ndarray]:
     ratio = log_uniform(rng, *((0.07, 0.4) if rng.random() < 0.7 else (0.03, 1.5)))
     S, rank = np.ones((side, side)), rng.random((side, side))
     if family == "blocks":
-        block = rng.integers(16, 41)
+        block = int(rng.integers(16, 41))
         U, V = _block_basis(side, block, rng), _block_basis(side, block, rng)
     else:
         U = V = _basis("cosine" if family == "scrambled" else family, side)

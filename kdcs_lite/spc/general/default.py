@@ -167,7 +167,6 @@ def _leaning(
     own = A.forward(Problem(fewer, given, size, NOISIER * s).solve(model))
     fresh = np.where(fewer.held, fewer.components(y), fewer.components(y - 2 * sb))
 
-
     def shares(rival: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The network's share (2, items, 1) of what the patterns measure, and of the rest."""
         predicted = fewer.components(A.forward(rival.astype(float)))

@@ -151,7 +151,7 @@ class Architecture:
 
     def init(self, rng: np.random.Generator) -> Params:
         """Weights with which each stage at first leaves the picture as it is."""
-        params = {"trust": np.tile(np.log(np.float32([0.05, 0.5])), (self.stages, 1))}
+        params = {"trust": np.tile(np.log([0.05, 0.5], dtype=np.float32), (self.stages, 1))}
         for name, shape in list(self.shapes().items())[1:]:
             params[name] = w = nn.he_normal(shape, rng)
             if name == "error.1":

@@ -17,7 +17,9 @@ def log_uniform(rng: Rng, low: float, high: float) -> float:
 
 def _field(side: int, scale: float, rng: Rng) -> np.ndarray:
     """A Gaussian random field of unit variance, smooth over `scale` pixels."""
-    spectrum = ndimage.fourier_gaussian(np.fft.rfft2(rng.standard_normal((side, side))), scale, side)
+    spectrum = ndimage.fourier_gaussian(
+        np.fft.rfft2(rng.standard_normal((side, side))), scale, side
+    )
     spectrum[0, 0] = 0
     field = np.fft.irfft2(spectrum, (side, side))
     return field / field.std()
@@ -50,8 +52,8 @@ def leaves(side: int, rng: Rng) -> np.ndarray:
     scene = 0.5 + rng.uniform(0.08, 0.25) * each()
     for scale, size in ((24, 0.05), (4, 0.01), (1.2, 0.012)):
         scene += size * each() ** 3 * _field(fine, scale, rng)
-    i, j = np.indices(leaf.shape)
-    phase = 0.45 * (each() * i + each() * j) + rng.uniform(1, 6) * _field(fine, 20, rng)
+    rows, columns = np.indices(leaf.shape)
+    phase = 0.45 * (each() * rows + each() * columns) + rng.uniform(1, 6) * _field(fine, 20, rng)
     scene += 0.15 * (each() > rng.uniform(-0.5, 2.5)) * np.sin(phase)
     scene = ndimage.gaussian_filter(scene, rng.uniform(0.3, 1.6)).astype(np.float32)
     return np.asarray(Image.fromarray(scene).resize((side, side))).clip(0, 1)
@@ -61,8 +63,8 @@ def bars(side: int, rng: Rng) -> np.ndarray:
     """A resolution target: groups of parallel bars."""
     scene = np.zeros((2 * side, 2 * side))
     for _ in range(max(side**2 // int(log_uniform(rng, 300, 1500)), 2)):
-        width, count = round(log_uniform(rng, 2, 14)), rng.integers(2, 7)
-        group = np.tile(np.arange((2 * count - 1) * width) // width % 2 == 0, (5 * width, 1))
+        width, lines = round(log_uniform(rng, 2, 14)), int(rng.integers(2, 7))
+        group = np.tile(np.arange((2 * lines - 1) * width) // width % 2 == 0, (5 * width, 1))
         group = np.pad(group.T if rng.random() < 0.5 else group, width)
         top, left = rng.integers(2 * side - 4, size=2)
         place = scene[top : top + len(group), left : left + group.shape[1]]
@@ -88,7 +90,10 @@ def text(side: int, rng: Rng) -> np.ndarray:
     """Lines of random letters and digits."""
     size = round(log_uniform(rng, 18, min(90, 1.5 * side)))
     canvas, font = Image.new("L", (2 * side, 2 * side)), ImageFont.load_default(size)
-    letters, bold = list(string.ascii_letters + string.digits + 8 * " "), rng.integers(size // 20 + 1)
+    letters, bold = (
+        list(string.ascii_letters + string.digits + 8 * " "),
+        rng.integers(size // 20 + 1),
+    )
     for top in range(0, 2 * side, round(size * rng.uniform(1, 1.6))):
         line = "".join(rng.choice(letters, 5 * side // size))
         ImageDraw.Draw(canvas).text((0, top), line, 255, font, stroke_width=int(bold))

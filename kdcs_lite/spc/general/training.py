@@ -1,7 +1,7 @@
 """Training the general network on patches of photographs and generated scenes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,12 +9,15 @@ import autograd.numpy as anp
 import numpy as np
 from PIL import Image
 
-from ... import nn, unrolled
+from ... import checks, nn, unrolled
+from ...errors import InputError
+from ...files.atomic import PathLike
 from ...nn import Params
 from ...unrolled.sources import Arrays
 from .cameras import random_camera
 from .network import Architecture, Fidelity, error_bound, rms, smoothest
 from .scenes import SCENES, Rng, log_uniform
+from .weights import GeneralModel
 
 SHRINKINGS = (1, 1.4, 2, 3)  # Each photograph is seen at these scales.
 SCENE_SIDE = 160
@@ -24,6 +27,10 @@ NEGLIGIBLE = 2e-4  # a mean squared error, of pictures from 0 to 1
 RECIPE = unrolled.Recipe(
     nn.Schedule(1e-3, "linear", warmup=0.02), nn.Soap(refresh=40), batch=6, steps=20_000, clip=1.0
 )
+
+
+def _turned(x: np.ndarray, rng: Rng) -> np.ndarray:
+    return np.rot90(x, int(rng.integers(4)))
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class Patches(unrolled.Source):
             sizes = [(round(picture.width / k), round(picture.height / k)) for k in SHRINKINGS]
             scaled += [np.asarray(picture.resize(s)) for s in sizes if min(s) >= self.side]
         return [scaled] + [
-            [np.float32(make(SCENE_SIDE, rng)) for _ in range(round(share * SCENES_IN_ALL))]
+            [make(SCENE_SIDE, rng).astype(np.float32) for _ in range(round(share * SCENES_IN_ALL))]
             for make, share in SCENES.values()
         ]
 
@@ -50,13 +57,12 @@ class Patches(unrolled.Source):
         kind = self._pictures[rng.choice(len(self._pictures), p=[1 - sum(shares), *shares])]
         picture = kind[rng.integers(len(kind))]
         top, left = (rng.integers(length - self.side + 1) for length in picture.shape)
-        x = np.rot90(picture[top : top + self.side, left : left + self.side], rng.integers(4))
+        x = _turned(picture[top : top + self.side, left : left + self.side], rng)
         x = x[:: rng.choice([1, -1])].clip(0, 1)
         if rng.random() < 0.15:
             x = 1 - x
         if rng.random() < 0.1:  # The scene ends within the field of view.
-            x = np.rot90(x * (np.arange(self.side) < rng.integers(self.side // 2, self.side)), 
-                         rng.integers(4))
+            x = _turned(x * (np.arange(self.side) < rng.integers(self.side // 2, self.side)), rng)
         return x + rng.uniform(0, 0.5) * (rng.random() < 0.15)
 
     def draw(self, count: int, step: int, rng: Rng) -> Arrays:
@@ -88,7 +94,7 @@ class Bounded(unrolled.Stage):
 class General(unrolled.Network, name="general"):
     """The general network under the cameras of `random_camera`."""
 
-    architecture: Architecture = Architecture()
+    architecture: Architecture = field(default_factory=Architecture)
 
     def init(self, source: unrolled.Source, rng: Rng) -> Params:
         return self.architecture.init(rng)
@@ -126,3 +132,48 @@ class General(unrolled.Network, name="general"):
 
     def piece(self, observed: Arrays) -> int:
         return 1
+
+
+def retrain(
+    photographs: Sequence[np.ndarray],
+    architecture: Architecture | None = None,
+    *,
+    minutes: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    checkpoint: PathLike | None = None,
+    show_progress: bool = False,
+) -> GeneralModel:
+    """Train a general model from nothing, on photographs and generated scenes.
+
+    Parameters
+    ----------
+    photographs : list of ndarray, (height, width)
+        Grey, from 0 to 1, and of any sizes from 64x64.
+    architecture : Architecture, optional
+    minutes, steps, seed, checkpoint, show_progress
+        As in `unrolled.fit`. The default budget is 20,000 steps.
+
+    Returns
+    -------
+    GeneralModel
+    """
+    source = Patches(
+        [checks.finite_real(p, "a photograph").astype(np.float32) for p in photographs]
+    )
+    if not photographs or any(
+        p.ndim != 2 or min(p.shape) < source.side for p in source.photographs
+    ):
+        raise InputError(f"give grey photographs of at least {source.side}x{source.side} pixels")
+    network = General(architecture or Architecture())
+    model = unrolled.fit(
+        network,
+        source,
+        RECIPE,
+        minutes=minutes,
+        steps=steps,
+        seed=seed,
+        checkpoint=checkpoint,
+        show_progress=show_progress,
+    )
+    return GeneralModel(network.architecture, model.params, model.training)

@@ -44,7 +44,7 @@ class Withholding(DampedInverse):
         # says how fine each is; for v = Aᵀ c⁻¹(±1) one probe nearly gives it.
         if whole.exact:
             seen = np.isfinite(whole.eigenvalues)
-            b = rng.choice(np.float32([-1, 1]), (2, len(seen)))
+            b = rng.choice(np.array([-1, 1], np.float32), (2, len(seen)))
             bent = laplacian(whole.lift(b).reshape(-1, *size)).reshape(len(b), -1)
             fineness = np.sum(b * whole.whiten(whole.A.forward(bent)), axis=0)
             seen &= whole.eigenvalues < 30 * np.median(whole.eigenvalues[seen])  # not the mean
