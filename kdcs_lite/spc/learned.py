@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # The lead, in standard errors, from which `blend` replaces a model. Texture can seem noisy, so
 # that needs a clear one. Held-out readings flatter a model that has already failed.
-LEAD_IF_NOISY, LEAD_IF_FAILED = 2.0, -1.0
+LEAD_IF_NOISY, LEAD_IF_FAILED = 2.3, -1.0
 Groups = list[tuple[np.ndarray, np.ndarray]]
 
 
@@ -108,13 +108,14 @@ def check_levels(
     if m * (low / 3) ** 2 <= min(sums) and max(sums) <= m * (1.5 * high) ** 2:
         return None
     levels = reading_levels(y)
-    # A dark frame among others is a scene. Only if most are dim are the units in doubt.
-    dim = levels * (0 < np.median(levels) < low / 3) > 0
+    fit, grey = Fit(levels, np.ones(len(y), bool)), y.mean(axis=1)
+    # A frame of mere noise among lit ones casts no doubt on the units.
+    lit = light.brightness_scores(grey, A) > light.CERTAIN
+    dim = lit | (levels > 0) & (np.median(levels) < low / 3)
     off = (levels > 1.5 * high) | dim & (levels < low / 3)
     far = (levels > 4 * high) | dim & (levels < low / 30)
     if not off.any():
         return None
-    fit, grey = Fit(levels, np.ones(len(y), bool)), y.mean(axis=1)
     judged(fit, light.overload_findings(grey, A, option("valid")), force)
     judged(fit, light.exposure_findings(grey, A), force)
     white = option("Camera.gain_from_white", flag="--white")

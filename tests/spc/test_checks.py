@@ -218,8 +218,14 @@ class TestModels:
             checked = model.reconstruct(y)
         assert psnr(checked, digits[:8]) > psnr(model.reconstruct(y, force=True), digits[:8]) + 1
 
-    def test_each_acquisitions_level_is_judged(self, model, digits):
-        y = self.camera.read(digits[:5]) * [[1], [1000], [1], [1000], [1]]
+    def test_a_dark_frame_passes(self, model, digits, rng):
+        y = self.camera.read(digits[:5])
+        y[2] = 1e-3 * rng.normal(size=128)
+        assert model.reconstruct(y).fit.ok
+
+    @pytest.mark.parametrize("factor", [1000, 0.001])
+    def test_each_acquisitions_level_is_judged(self, model, digits, factor):
+        y = self.camera.read(digits[:5]) * [[1], [factor], [1], [factor], [1]]
         with pytest.raises(MisfitError, match=r"2 of 5 acquisitions \(1, 3"):
             model.reconstruct(y)
 

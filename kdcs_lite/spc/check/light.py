@@ -13,6 +13,7 @@ from .verdict import Finding
 LEAST_READINGS = 16  # Fewer show nothing for certain.
 OVERLOAD = 1e30  # Meters write 9.9e37 for a value past their range.
 OVERLOAD_GAP = 10  # Any other marker is this many times the largest true reading.
+CERTAIN = 4  # standard errors
 COMMON = 0.1  # A fault of the wiring or the file shows in this share of acquisitions at least.
 
 
@@ -90,18 +91,23 @@ def exposure_findings(y: np.ndarray, A: Operator) -> Iterator[Finding]:
     )
 
 
+def brightness_scores(y: np.ndarray, A: Operator) -> np.ndarray:
+    """The level of the best flat picture over its standard error (count,): 0 ± 1 in the dark."""
+    white = A.forward(np.ones(A.shape[1]))
+    along = y @ white / (np.linalg.norm(white) + 1e-30)
+    error = np.sqrt(np.maximum(np.vecdot(y, y, dtype=float) - along**2, 0) / y.shape[1])
+    return along / (error + 1e-100)
+
+
 def polarity_findings(x: np.ndarray, y: np.ndarray, A: Operator) -> Iterator[Finding]:
     """Pictures x (count, n) that are negative, by more than noise could make them."""
     squares = np.square(x, dtype=float)
     negative = np.sum(squares, axis=1, where=x < 0) > 0.8 * squares.sum(axis=1)
     if y.shape[1] < LEAST_READINGS or negative.mean() < COMMON:
         return
-    # The best flat picture's level over its standard error. A sparse scene shows by its peak.
-    white = A.forward(np.ones(A.shape[1]))
-    along = y @ white / (np.linalg.norm(white) + 1e-30)
-    error = np.sqrt(np.maximum(np.vecdot(y, y, dtype=float) - along**2, 0) / y.shape[1])
-    peaked = x.min(axis=1) < -5 * np.sqrt(squares.mean(axis=1))
-    failed = negative & (along < 0) & ((along < -4 * error) | peaked)
+    t = brightness_scores(y, A)
+    peaked = x.min(axis=1) < -5 * np.sqrt(squares.mean(axis=1))  # as a sparse scene is
+    failed = negative & (t < 0) & ((t < -CERTAIN) | peaked)
     if failed.mean() >= COMMON:
         yield Finding(
             failed,

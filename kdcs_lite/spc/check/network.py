@@ -61,9 +61,10 @@ class Expectations:
     def _expect_spectra(self, camera: Camera, A: Hadamard) -> None:
         """Columns of `weights`, for |y|: each setup's spectra, then the middle and finest bands."""
         n, places = A.shape[1], np.arange(min(A.shape[0], MOST_READINGS))
-        own = spectra(A.rows[places], camera.size)
+        # Half of the spectra are enough to screen, and the other setups get a head start of 3 nats.
+        own, start = spectra(A.rows[places], camera.size)[:, ::2], np.exp(-3 / len(places))
         others = [
-            spectra(setup.A.rows, setup.size)  # type: ignore[attr-defined]
+            spectra(setup.A.rows, setup.size)[:, ::2] * start  # type: ignore[attr-defined]
             for setup in other_orders(A, camera.size, places)
             if not setup.handicap
         ]
