@@ -20,6 +20,7 @@ DOCS = Path(__file__).parent.parent / "docs"
     "page",
     [
         "camera.md",
+        "checks.md",
         "design.md",
         "export.md",
         "files.md",
