@@ -30,7 +30,24 @@ def conjugate_gradients(
     tolerance: float = 1e-8,
     iterations: int = 1000,
 ) -> np.ndarray:
-    """Solve M x = b for each row of b, for Hermitian M ≥ 0. Each row stops by itself."""
+    """Solve M x = b for each row of b, for Hermitian M ≥ 0. Each row stops by itself.
+
+    Parameters
+    ----------
+    M : callable
+        Applies M to each row of an array (..., n).
+    b : ndarray (..., n)
+    start : ndarray (..., n), optional
+        The first x; by default 0.
+    tolerance : float
+        A row stops once ‖b − M x‖ is this share of ‖b‖.
+    iterations : int
+        The most steps.
+
+    Returns
+    -------
+    ndarray (..., n)
+    """
 
     def dot(u: np.ndarray, v: np.ndarray) -> np.ndarray:
         return np.vecdot(u, v).real[..., None]
@@ -104,6 +121,16 @@ class DampedInverse:
 
 
 def linear_inverse(A: Any, y: np.ndarray) -> np.ndarray:
-    """The least-squares solution (..., n) of least norm, for readings (..., m)."""
+    """The least-squares solution (..., n) of least norm, for readings (..., m).
+
+    Parameters
+    ----------
+    A : Operator, matrix or LinearOperator (m, n)
+    y : ndarray (..., m)
+
+    Returns
+    -------
+    ndarray (..., n)
+    """
     A, y = as_operator(A), checks.finite(y, "readings")
     return DampedInverse(A)(y.astype(np.result_type(y, np.float64)))

@@ -30,9 +30,20 @@ class Camera:
     """Readings are y = gain · (A x + noise), where A = `operator` and A_k = `patterns`.
 
     Build one with `Camera.hadamard` or `Camera.of`, then `simulated` or `calibrate` it.
-    gain: the lab's units for one unit of the default scale; one number, or one for each channel.
-    uncertainty: σ of the fixed error that a calibration could not determine.
-    findings: what a calibration found; empty for any other camera.
+
+    Parameters
+    ----------
+    size : (int, int)
+        The images' height and width.
+    patterns, operator : Operator (m, n)
+        What it is meant to show, and what it really measures.
+    noise : Noise
+    gain : tuple of float
+        The lab's units for one unit of the default scale; one number, or one for each channel.
+    uncertainty : float
+        σ of the fixed error that a calibration could not determine.
+    findings : dict
+        What a calibration found; empty for any other camera.
     """
 
     size: Size
@@ -54,7 +65,19 @@ class Camera:
 
     @classmethod
     def of(cls, size: int | Size, patterns: Any) -> "Camera":
-        """An ideal camera from a matrix (m, n) or (m, height, width), or any LinearOperator."""
+        """An ideal camera from a matrix (m, n) or (m, height, width), or any LinearOperator.
+
+        Parameters
+        ----------
+        size : int or (int, int)
+            The images' height and width.
+        patterns : matrix or LinearOperator
+            As they were shown, each flattened row by row.
+
+        Returns
+        -------
+        Camera
+        """
         size = as_size(size)
         if isinstance(patterns, np.ndarray) and patterns.shape[1:] == size:
             patterns = patterns.reshape(len(patterns), -1)
@@ -67,7 +90,26 @@ class Camera:
     def hadamard(
         cls, size: int | Size, rows: str | ArrayLike = "cake-cutting", count: int | None = None
     ) -> "Camera":
-        """An ideal camera with the first `count` Hadamard patterns of an order or of `rows`."""
+        """An ideal camera with the first `count` Hadamard patterns of an order or of `rows`.
+
+        Parameters
+        ----------
+        size : int or (int, int)
+            The images' height and width.
+        rows : str or array_like (m,)
+            One of `operators.ORDERS`, or natural-order row numbers counted from 0.
+        count : int, optional
+            By default, all of them.
+
+        Returns
+        -------
+        Camera
+
+        Examples
+        --------
+        >>> Camera.hadamard(32, "zigzag", 256).patterns.shape
+        (256, 1024)
+        """
         size = as_size(size)
         numbers = hadamard_rows(rows, size, count) if isinstance(rows, str) else rows
         A = Hadamard(size[0] * size[1], numbers)
@@ -90,8 +132,20 @@ class Camera:
     ) -> "Camera":
         """This camera with an error A_u of N(0, σ²) entries: fixed by `seed`, or drifting.
 
-        noise: the standard deviation of Gaussian noise. photons: the mean count that one white
-        pixel gives in one reading, for Poisson noise. Either replaces the camera's own.
+        Parameters
+        ----------
+        sigma : float
+        drift : bool
+            Draw a new error for each image.
+        noise : float
+            The standard deviation of Gaussian noise, in place of the camera's own.
+        photons : float, optional
+            For Poisson noise, the mean count that one white pixel gives in one reading.
+        seed : int
+
+        Returns
+        -------
+        Camera
         """
         checks.at_least(sigma, 0, "sigma")
         checks.whole(seed, 0, "the seed")
@@ -112,7 +166,19 @@ class Camera:
         return replace(self.noise, drift=drift).read(self.operator, x, rng)
 
     def read(self, images: ArrayLike, seed: int = 0) -> np.ndarray:
-        """Simulated readings (count, m) or (count, m, channels), in the lab's units."""
+        """Simulated readings (count, m) or (count, m, channels), in the lab's units.
+
+        Parameters
+        ----------
+        images : array_like (count, height, width[, channels])
+            They are resized to the camera's size.
+        seed : int
+            Of the noise.
+
+        Returns
+        -------
+        ndarray (count, m[, channels])
+        """
         images = as_images(images, self.size)
         # Other images get other noise under the same seed.
         rng = np.random.default_rng([seed, zlib.crc32(images[:16].tobytes())])
@@ -166,7 +232,18 @@ class Camera:
         return None if noise is None else np.broadcast_to(noise, y.shape[:2])
 
     def gain_from_white(self, readings: ArrayLike, valid: ArrayLike | None = None) -> np.ndarray:
-        """The gain of each channel, from readings of a scene that is 1 everywhere."""
+        """The gain of each channel, from readings of a scene that is 1 everywhere.
+
+        Parameters
+        ----------
+        readings : array_like (count, m[, channels])
+        valid : array_like of bool (m,) or (count, m), optional
+            False for readings to leave out.
+
+        Returns
+        -------
+        ndarray (channels,)
+        """
         y, groups = self.usable_readings(readings, valid, 1.0)
         white = self.operator.forward(np.ones(self.operator.shape[1]))
         energy = sum(len(items) * np.sum(white[kept] ** 2) for kept, items in groups)
@@ -175,6 +252,7 @@ class Camera:
         return y.sum(axis=0) @ white / energy
 
     def has_patterns_of(self, other: "Camera") -> bool:
+        """Whether `other` is meant to show the same patterns."""
         return self.size == other.size and are_equal(self.patterns, other.patterns)
 
     def save(self, path: PathLike) -> None:
