@@ -13,6 +13,8 @@ from .common import Args, Parser, add_command, check_output, note, numbers, take
 if TYPE_CHECKING:
     import numpy as np
 
+FIGURES = (".png", ".pdf", ".svg")
+
 
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "reconstruct", reconstruct)
@@ -20,6 +22,11 @@ def add_commands(commands: Any) -> None:
         "readings", help=".npy, .npz, .mat, CSV or text; FILE:NAME picks a variable"
     )
     parser.add_argument("--out", required=True, help="the images: .npy, .mat, .png or .tif")
+    parser.add_argument(
+        "--errors",
+        metavar="FILE",
+        help="each pixel's likely error: a figure (.png, .pdf or .svg), or values (.npy or .mat)",
+    )
     _add_reconstruction(parser)
 
     parser = add_command(commands, "evaluate", evaluate)
@@ -68,10 +75,15 @@ def _add_reconstruction(parser: Parser) -> None:
 def _images(args: Args, first: int | None = None) -> tuple["np.ndarray", bool]:
     """The `first` acquisitions' images, and whether white is 1 in them."""
     from .. import spc
+    from ..files import archive_kind, write_array
 
-    if args.model and (args.method or args.weight or args.noise):
-        raise InputError("--method, --weight and --noise are for reconstruction without --model")
-    model = spc.Model.load(args.model) if args.model else None
+    method, model, errors = args.method or "auto", None, getattr(args, "errors", None)
+    if args.model and archive_kind(args.model) == "general model" and not args.method:
+        method = spc.GeneralModel.load(args.model)
+    elif args.model and (args.method or args.weight or args.noise or errors):
+        raise InputError("--method, --weight, --noise and --errors do not go with this --model")
+    elif args.model:
+        model = spc.Model.load(args.model)
     camera = options.camera_from(args, model.camera if model else None)
     channels, gain = model.channels if model else len(camera.gain), args.gain
     readings = options.readings_from(args.readings, args, camera, channels).first(first)
@@ -84,10 +96,11 @@ def _images(args: Args, first: int | None = None) -> tuple["np.ndarray", bool]:
             images = spc.reconstruct(
                 readings,
                 camera,
-                args.method or "auto",
+                method,
                 weight=args.weight,
                 noise=args.noise,
                 gain=gain,
+                errors=bool(errors),
                 force=args.force,
                 show_progress=True,
             )
@@ -96,6 +109,12 @@ def _images(args: Args, first: int | None = None) -> tuple["np.ndarray", bool]:
     cautions = dict.fromkeys(str(warning.message) for warning in warned)
     for line in dict.fromkeys(images.fit.notes if images.fit else ()) | cautions:
         note(f"{'warning' if line in cautions else args.readings}: {line}")
+    if errors and Path(errors).suffix.lower() in FIGURES:
+        from ..plots import save_figure
+
+        save_figure(spc.trust_figure(images, readings, camera, gain), errors)
+    elif errors and images.error is not None:
+        write_array(errors, images.error)
     return images, bool(model or gain is not None or args.calibration)
 
 
@@ -104,6 +123,10 @@ def reconstruct(args: Args) -> None:
     from ..files import pictures, write_array, write_pictures
 
     check_output(args.out, (".npy", ".mat", *pictures.WRITABLE), options.inputs(args))
+    if args.errors:
+        check_output(args.errors, (*FIGURES, ".npy", ".mat"), [*options.inputs(args), args.out])
+        if Path(args.errors).resolve() == Path(args.out).resolve():
+            raise InputError("--errors and --out name the same file")
     images, white_is_one = _images(args)
     if Path(args.out).suffix.lower() in pictures.WRITABLE:
         first, *others = write_pictures(args.out, images, 1.0 if white_is_one else None)
@@ -111,6 +134,8 @@ def reconstruct(args: Args) -> None:
     else:
         write_array(args.out, images)
         print(f"wrote images {images.shape} to {args.out}")
+    if args.errors:
+        print(f"wrote {args.errors}")
 
 
 def evaluate(args: Args) -> None:

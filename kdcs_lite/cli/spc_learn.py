@@ -56,7 +56,7 @@ def add_commands(commands: Any) -> None:
     parser = add_command(commands, "train-general", train_general)
     add = parser.add_argument
     add("pictures", help="a folder of photographs, of any sizes from 64x64")
-    add("--out", required=True, help="the model, a .npz file for `reconstruct --general`")
+    add("--out", required=True, help="the model, a .npz file for `reconstruct --model`")
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument("--minutes", type=float)
     budget.add_argument("--steps", type=int, help="default: 20,000")

@@ -157,11 +157,11 @@ def blend(
 
 
 def estimate_noise(inverse: DampedInverse, y: np.ndarray, size: Size) -> np.ndarray:
-    """The deviation (batch,) of the noise in readings y (batch, m), as `regularised` finds it."""
+    """The deviation (batch,) of the noise in readings y (batch, m), by a brief search."""
     solver = PrimalDual(inverse, size)
     y_unit, x_0, spread = _of_unit_spread(solver, y)
     is_texture = TextureTest(inverse, DAMPING * solver.power, size)
-    return spread * _noise_in(try_weights(solver, "smooth-tv", y_unit), x_0, is_texture)
+    return spread * _noise_in(try_weights(solver, "smooth-tv", y_unit, steps=10), x_0, is_texture)
 
 
 def _of_unit_spread(solver: PrimalDual, y: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -63,7 +63,7 @@ def _probe(solver: PrimalDual) -> np.ndarray:
     return b + Q @ (np.copysign(1, b @ Q) - b @ Q)
 
 
-def try_weights(solver: PrimalDual, penalty: str, y: np.ndarray) -> Trials:
+def try_weights(solver: PrimalDual, penalty: str, y: np.ndarray, steps: int = 30) -> Trials:
     """Solve roughly at each weight, with T ≈ bᵀ (r(y + ε b) − r(y)) / ε for one probe b.
 
     Parameters
@@ -71,6 +71,8 @@ def try_weights(solver: PrimalDual, penalty: str, y: np.ndarray) -> Trials:
     solver : PrimalDual
     penalty : str
     y : ndarray (batch, m)
+    steps : int
+        At each weight. Tikhonov's penalty takes a third as many.
 
     Returns
     -------
@@ -80,7 +82,7 @@ def try_weights(solver: PrimalDual, penalty: str, y: np.ndarray) -> Trials:
     grid, both = _grid(solver, penalty), np.concatenate([y, y + epsilon * b])
     state, rr, T = solver.start(both), [], []
     for lam in grid:
-        iterations = 10 if penalty == "tikhonov" else 30
+        iterations = steps // 3 if penalty == "tikhonov" else steps
         solver.run(penalty, both, np.full(len(both), lam), state, 0, iterations)
         r, probed = np.split(both - solver.A.forward(state[0]), 2)
         rr.append(np.vecdot(r, r))

@@ -7,16 +7,19 @@ from .check.verdict import Pictures
 from .classical import reconstruct
 from .evaluation import Score, score
 from .fit import train
+from .general import GeneralModel
 from .layout import Layout
 from .model import Model
 from .patterns import frames, write_patterns
 from .presets import PRESETS, Recipe
 from .readings import Readings, prepare_readings
+from .trust import trust_figure
 
 __all__ = [
     "PRESETS",
     "Architecture",
     "Camera",
+    "GeneralModel",
     "Layout",
     "Model",
     "Pictures",
@@ -31,5 +34,6 @@ __all__ = [
     "reconstruct",
     "score",
     "train",
+    "trust_figure",
     "write_patterns",
 ]

@@ -14,6 +14,7 @@ from ..solvers import regularised
 from ..solvers.inverse import DampedInverse
 from ..solvers.primal_dual import PENALTIES
 from ..solvers.variational import blend
+from . import general
 from .camera import Camera
 from .check import light
 from .check.setups import setup_findings
@@ -27,7 +28,7 @@ IMPERFECTION = 0.05  # the share of the readings' variance that real optics may 
 def reconstruct(
     readings: ArrayLike | Readings,
     camera: Camera,
-    method: str = "auto",
+    method: str | general.GeneralModel = "auto",
     *,
     weight: float | None = None,
     noise: ArrayLike | None = None,
@@ -44,10 +45,11 @@ def reconstruct(
     readings : array_like (count, m[, channels]) or Readings
         What `prepare_readings` returns also supplies `valid` and `noise`.
     camera : Camera
-    method : str
+    method : str or GeneralModel
         "general" is the package's network, and "auto" also leans on "blend" as far as withheld
         readings favour that. "blend" is the mean of "smooth-tv" and "tikhonov", two of the
-        penalties of `solvers.regularised`. "linear" is least squares of least norm.
+        penalties of `solvers.regularised`. "linear" is least squares of least norm. A retrained
+        model takes the place of the package's in "auto".
     weight : float, optional
         λ of `solvers.regularised`. By default each acquisition's own readings choose it.
     noise : float or array_like (count, channels), optional
@@ -81,7 +83,8 @@ def reconstruct(
     >>> images.shape, images.fit.ok
     ((1, 16, 16), True)
     """
-    checks.one_of(method, METHODS, "method")
+    if not isinstance(method, general.GeneralModel):
+        checks.one_of(method, METHODS, "method")
     if method not in PENALTIES and weight is not None:
         raise InputError(f"a weight needs one of these methods: {', '.join(PENALTIES)}")
     values, valid, noise, declared = unpacked(readings, valid, noise)
@@ -112,9 +115,7 @@ def reconstruct(
             part = part - c[..., None]
         x[items], s_part = solve(inverse, part, camera.size, method, weight, s_part, show_progress)
         if bounds is not None:
-            from .general import error_bounds
-
-            bounds[items] = error_bounds(x[items], inverse, part, camera.size, s_part)
+            bounds[items] = general.error_bounds(x[items], inverse, part, camera.size, s_part)
         power[items] = np.mean(np.square(part - A.forward(x[items]), dtype=float), axis=(1, 2))
         if s_part is not None:
             variance[items] = np.mean(np.square(s_part, dtype=float), axis=1)
@@ -144,7 +145,7 @@ def solve(
     inverse: DampedInverse,
     y: np.ndarray,
     size: Size,
-    method: str = "blend",
+    method: str | general.GeneralModel = "blend",
     weight: float | None = None,
     s: np.ndarray | None = None,
     show_progress: bool = False,
@@ -152,12 +153,11 @@ def solve(
     """Unchecked signals (..., n) for readings y (..., m), and the noise s (...) assumed."""
     if method == "linear":
         return inverse(y.astype(np.float64)), s
+    if isinstance(method, general.GeneralModel):
+        return general.solve(inverse, y, size, s, model=method, show_progress=show_progress)
     if method in ("auto", "general"):
-        from . import general  # Its compiler is slow to import.
-
-        return general.solve(
-            inverse, y, size, s, lean=method == "auto", show_progress=show_progress
-        )
+        lean = method == "auto"
+        return general.solve(inverse, y, size, s, lean=lean, show_progress=show_progress)
     if method == "blend":
         found = blend(inverse, y, size, s, show_progress=show_progress)
     else:

@@ -16,7 +16,6 @@ SURE = 0.75  # a share from which a rough `blend` serves
 DIM = 10  # a pixel's noise over the picture's contrast, beyond which the network did not train
 QUIET = 0.03  # of the mean power of a picture's fine detail
 PATCH = 8
-Z_90 = 1.645  # nine in ten of a Gaussian's values lie within so many deviations
 
 
 def solve(
@@ -66,64 +65,29 @@ def solve(
     y, noise = y.reshape(-1, m), noise.reshape(-1)
     x = np.empty((len(y), n), y.dtype)
     with share_bar("general", 0, show_progress) as show:
-        for part in _parts(len(y), n):
-            if s is None:
-                problem, noise[part] = _with_noise_found(inverse, y[part], size)
-            else:
-                problem = Problem(inverse, y[part], size, noise[part])
+        for part in parts_of(len(y), n):
+            problem, noise[part] = posed(inverse, y[part], size, None if s is None else noise[part])
             x[part] = problem.solve(model)
             if lean:
-                x[part] = _leaning(x[part], model, inverse, y[part], size, noise[part])
+                x[part] = _leaning(
+                    x[part], model, inverse, y[part], size, noise[part], s is not None
+                )
             show(part.stop / len(y))
     return x.reshape(*batch, n), noise.reshape(batch)
 
 
-def error_bounds(
-    x: np.ndarray,
-    inverse: DampedInverse,
-    y: np.ndarray,
-    size: Size,
-    s: np.ndarray | None = None,
-    model: GeneralModel | None = None,
-) -> np.ndarray:
-    """For pictures by any method, a bound that nine in ten of the pixels' errors stay below.
-
-    The network learned such a bound b for its own x̂. Another x adds its distance from that:
-
-        √(b² + (1.645 (x − x̂))²)
-
-    Parameters
-    ----------
-    x : ndarray, (..., n)
-    inverse, y, size, s, model
-        As in `solve`.
-
-    Returns
-    -------
-    ndarray, (..., n)
-    """
-    shape, (m, n) = x.shape, inverse.A.shape
-    noise = None if s is None else np.broadcast_to(s, shape[:-1]).ravel()
-    x, y = x.reshape(-1, n), y.reshape(-1, m)
-    bounds = np.empty_like(x)
-    for part in _parts(len(x), n):
-        if noise is None:
-            problem, _ = _with_noise_found(inverse, y[part], size)
-        else:
-            problem = Problem(inverse, y[part], size, noise[part])
-        x_hat, b = problem.bound(model or shipped())
-        bounds[part] = np.hypot(b, Z_90 * (x[part] - x_hat))
-    return bounds.reshape(shape)
-
-
-def _parts(count: int, pixels: int) -> list[slice]:
+def parts_of(count: int, pixels: int) -> list[slice]:
+    """The pictures that are solved together, which bounds the memory."""
     step = max(PIXELS_AT_ONCE // pixels, 1)
     return [slice(i, min(i + step, count)) for i in range(0, count, step)]
 
 
-def _with_noise_found(
-    inverse: DampedInverse, y: np.ndarray, size: Size
+def posed(
+    inverse: DampedInverse, y: np.ndarray, size: Size, s: np.ndarray | None
 ) -> tuple[Problem, np.ndarray]:
+    """The `Problem` of readings y (batch, m), and their noise s (batch,), found if it is None."""
+    if s is not None:
+        return Problem(inverse, y, size, s), s
     s = np.zeros(len(y))
     problem = Problem(inverse, y, size, s)
     unsure = ~_is_quiet(problem)
@@ -159,6 +123,7 @@ def _leaning(
     y: np.ndarray,
     size: Size,
     s: np.ndarray,
+    told: bool,
 ) -> np.ndarray:
     """The network's signals x (batch, n), moved toward `blend` as `withheld` describes."""
     A, fewer = inverse.A, Withholding(inverse, size)
@@ -181,9 +146,9 @@ def _leaning(
     doubted = (w < SURE).any(axis=(0, 2)) | (pixel_noise > DIM / 4 * x.std(axis=1))
     if not doubted.any():
         return x
-    best = blend(inverse, y[doubted], size, s[doubted])
+    best = blend(inverse, y[doubted], size, s[doubted] if told else None)
     rival, w = best.x, shares(blend(fewer, given[doubted], size, weights=best.weight).x, doubted)
-    dimness = pixel_noise[doubted] / (DIM * rival.std(axis=1, dtype=float) + 1e-50)
+    dimness = best.noise / inverse.power**0.5 / (DIM * rival.std(axis=1, dtype=float) + 1e-50)
     gap = (x[doubted] - rival) / (1 + np.minimum(dimness, 1e3)[:, None] ** 4)
     measured = inverse(A.forward(gap), 1e-3 * inverse.power, iterations=20)
     x[doubted] = rival + w[0] * measured + w[1] * (gap - measured)

@@ -16,7 +16,7 @@ from .network import Architecture
 SHIPPED = Path(__file__).parents[2] / "data" / "general.npz"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GeneralModel:
     """A network for any camera. `shipped` gives the package's own, and `retrain` makes another.
 

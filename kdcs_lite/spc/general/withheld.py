@@ -40,15 +40,17 @@ class Withholding(DampedInverse):
     def __init__(self, whole: DampedInverse, size: Size) -> None:
         vars(self).update(vars(whole))
         self.whole, rng = whole, np.random.default_rng(0)
-        # Nothing predicts the coarsest patterns. With c = `components`, E c(∇ᵀ∇v)² / E c(v)²
-        # says how fine each is; for v = Aᵀ c⁻¹(±1) one probe nearly gives it.
+        # Nothing predicts the coarsest patterns. A unit pattern a has the fineness aᵀ∇ᵀ∇a, whose
+        # mean over a whole basis is 4. Two probes of random signs nearly give each one's.
         if whole.exact:
             seen = np.isfinite(whole.eigenvalues)
             b = rng.choice(np.array([-1, 1], np.float32), (2, len(seen)))
             bent = laplacian(whole.lift(b).reshape(-1, *size)).reshape(len(b), -1)
-            fineness = np.sum(b * whole.whiten(whole.A.forward(bent)), axis=0)
+            fineness = np.mean(b * whole.whiten(whole.A.forward(bent)), axis=0)
+            self.fineness = float(fineness[seen].mean())
             seen &= whole.eigenvalues < 30 * np.median(whole.eigenvalues[seen])  # not the mean
         else:
+            self.fineness = 0.0  # unknown
             seen, fineness = np.ones(whole.A.shape[0], bool), np.arange(whole.A.shape[0])
         finer = np.flatnonzero(seen & (fineness >= np.median(fineness)))
         self.held = np.zeros(len(seen), bool)
