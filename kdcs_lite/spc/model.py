@@ -97,7 +97,15 @@ class Model:
         """What its readings and residuals are like when all is well."""
         return expectations_of(self)
 
-    def reconstruct(self, readings: ArrayLike | Readings, **options: Any) -> Pictures:
+    def reconstruct(
+        self,
+        readings: ArrayLike | Readings,
+        *,
+        gain: ArrayLike | None = None,
+        valid: ArrayLike | None = None,
+        partial: bool = False,
+        force: bool = False,
+    ) -> Pictures:
         """Images from readings, checked against them.
 
         Where a scene or its noise is unlike the model's training and `blend` fits better, the image
@@ -120,7 +128,9 @@ class Model:
         Pictures, (count, height, width[, channels])
             An array in [0, 1]. Its `fit` holds the check.
         """
-        return reconstruct_with(self, readings, **options)
+        return reconstruct_with(
+            self, readings, gain=gain, valid=valid, partial=partial, force=force
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the model as one .npz.
