@@ -1,16 +1,18 @@
 """How often the camera's check is wrong, what it costs, and how good the default weight is.
 
-Usage: camera_checks.py alarms|mistakes|weights|models|cost PHOTOGRAPHS
+Usage: camera_checks.py alarms|mistakes|families|weights|models|cost PHOTOGRAPHS
 PHOTOGRAPHS is a folder of pictures of at least 256x256, which are cropped at random.
 """
 
 import argparse
+import itertools
 import time
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -18,7 +20,7 @@ from scipy import ndimage
 
 from kdcs_lite import datasets, images, solvers, spc
 from kdcs_lite.errors import InputError
-from kdcs_lite.operators import ORDERS
+from kdcs_lite.operators import FAMILIES, ORDERS
 from kdcs_lite.solvers.inverse import DampedInverse
 from kdcs_lite.spc.classical import solve
 from kdcs_lite.spc.learned import check_levels
@@ -101,6 +103,60 @@ def alarms() -> None:
             found.append(said)
             print(f"  {kind}, {size}, {m} {order}, {layout}, {photons} photons: {said[:120]}")
     print(f"RESULT {len(found)} false alarms in 1,000")
+
+
+def families() -> None:
+    """The other families of patterns: right setups as in `alarms`, then their usual mistakes."""
+
+    def said(raw: np.ndarray, camera: spc.Camera, **layout: Any) -> str:
+        try:
+            readings = spc.prepare_readings(raw, camera, spc.Layout(**layout))
+            notes = spc.reconstruct(readings, camera, "tikhonov").fit.notes
+        except InputError as error:
+            return str(error)
+        return "; ".join([*notes, *["dropouts"] * bool(readings.dropouts.any())])
+
+    def family(name: str, size: tuple[int, int], share: float, order: str | None = None):
+        count = max(int(size[0] * size[1] * share) // (1 + (name == "fourier")), 1)
+        return spc.Camera.from_family(name, size, order, count)
+
+    alarms = 0
+    for _ in range(600):
+        name, kind, share = pick((*FAMILIES, "block")), pick(KINDS), pick((0.1, 0.25, 0.5, 1))
+        others = {"s-matrix": ((15, 17), (31, 33)), "hadamard": SIZES, "scrambled": SIZES}
+        size = pick(others.get(name, (*SIZES, (30, 45))))
+        if name == "block":
+            camera = spc.Camera.of(size, rng.normal(size=(int(64 * share), 64)), block=8)
+        else:
+            camera = family(name, size, share, pick(FAMILIES[name].orders))
+        photons, phases = pick((0.01, 0.1, 1, 100, 1e4, None)), pick((3, 4, None))
+        phases = phases if name == "fourier" else None
+        raw = camera.simulated(photons=photons).read(scene(kind, size), phases=phases)
+        layout = {"phases": phases}
+        if name in ("cosine", "scrambled") and rng.random() < 0.5:
+            raw = exposures(camera, scene(kind, size), "pairs", photons or np.inf)
+            layout = {"pairs": "interleaved"}
+        if text := said(raw, camera, **layout):
+            alarms += 1
+            print(f"  {name}, {kind}, {size}, {share}, {layout}, {photons} photons: {text[:170]}")
+    print(f"RESULT {alarms} false alarms in 600")
+
+    named: dict[str, list[bool]] = defaultdict(list)
+    for _ in range(20):
+        size, share = pick(SIZES[1:]), pick((0.25, 0.5))
+        x = scene(pick(KINDS[:3]), size)
+        lit = {name: family(name, size, share) for name in FAMILIES if name != "s-matrix"}
+        lit = {name: camera.simulated(photons=1000) for name, camera in lit.items()}
+        for true, stated in itertools.permutations(lit, 2):
+            text = said(lit[true].read(x), spc.Camera.from_family(stated, size))
+            named[f"{true} as {stated}"].append(f'family="{true}"' in text)
+        for true, stated in ((3, 4), (4, 3), (3, None), (4, None)):
+            raw = lit["fourier"].read(x, phases=true)
+            raw = raw[:, : raw.shape[1] // 12 * 12 - 12]
+            text = said(raw, spc.Camera.from_family("fourier", size), phases=stated)
+            named[f"{true} steps as {stated}"].append(f"pass phases={true}" in text)
+    for mistake, found in named.items():
+        print(f"RESULT {mistake}: {sum(found)} of {len(found)} named")
 
 
 def mistakes() -> None:
@@ -255,7 +311,9 @@ def cost() -> None:
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (alarms, mistakes, weights, models, cost)}
+    studies = {
+        study.__name__: study for study in (alarms, mistakes, families, weights, models, cost)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("photographs", type=Path)

@@ -17,7 +17,8 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 # The public API. A name with a dot is a method.
 API = {
     "": "set_threads thread_count InputError MisfitError",
-    "spc": """Camera Camera.hadamard Camera.of Camera.simulated Camera.read Camera.gain_from_white
+    "spc": """Camera Camera.from_family
+        Camera.hadamard Camera.of Camera.simulated Camera.read Camera.gain_from_white
         Camera.save Camera.load frames write_patterns Layout prepare_readings Readings reconstruct
         calibrate calibration_report train Recipe Architecture Model Model.reconstruct Model.save
         Model.load score""",

@@ -27,6 +27,7 @@ DOCS = Path(__file__).parent.parent / "docs"
         "library.md",
         "mimo.md",
         "networks.md",
+        "patterns.md",
         "replay.md",
         "studies.md",
     ],

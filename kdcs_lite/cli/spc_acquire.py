@@ -10,14 +10,17 @@ from .common import Args, add_command, check_output, size
 
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "patterns", patterns)
-    parser.add_argument(
-        "--out", required=True, help="a .npy file, or a new folder for 1-bit pictures"
-    )
+    parser.add_argument("--out", required=True, help="a .npy file, or a new folder for pictures")
     parser.add_argument(
         "--kind",
         choices=("pairs", "01", "signed"),
-        default="pairs",
-        help="+ then - (default), on/off masks, or +1/-1",
+        help="+ then - (the usual default), on/off masks, or +1/-1",
+    )
+    options.add_phases(parser, "Fourier patterns: the phases of each frequency (default 4)")
+    parser.add_argument(
+        "--levels",
+        choices=("binary", "grey", "dithered"),
+        help="1-bit, 8-bit (the default for Fourier and cosine), or grey dithered to 1 bit",
     )
     parser.add_argument("--device", type=size, metavar="HxW", help="enlarge to this many mirrors")
     parser.add_argument(
@@ -40,14 +43,15 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--out", required=True, help="the readings: .npy, .mat, .csv or .txt")
     parser.add_argument("--calibration", metavar="FILE", help="simulate this calibrated camera")
     options.add_patterns(parser)
+    options.add_phases(parser, "Fourier patterns: write the exposures at these phases")
     options.add_simulation(parser)
 
 
 def patterns(args: Args) -> None:
-    """Write the frames that a mirror device shows, and the rows file that goes with them."""
+    """Write the frames that a device shows, and the rows file that goes with them."""
     from ..files import write_array
     from ..files.arrays import WRITABLE
-    from ..operators import Hadamard
+    from ..operators import Family
     from ..spc import write_patterns
 
     camera, out = options.camera_from(args), Path(args.out)
@@ -58,10 +62,11 @@ def patterns(args: Args) -> None:
         args.out, (".npy",) if out.suffix.lower() in WRITABLE else (), options.inputs(args)
     )
     check_output(rows_out, WRITABLE, [*options.inputs(args), args.out])
-    count = write_patterns(args.out, camera, args.kind, args.device, args.format, True, on=args.on)
+    shown = {name: getattr(args, name) for name in ("on", "phases", "levels")}
+    count = write_patterns(args.out, camera, args.kind, args.device, args.format, True, **shown)
     print(f"wrote {count} frames to {args.out}")
-    if isinstance(camera.patterns, Hadamard):
-        write_array(rows_out, camera.patterns.rows)
+    if isinstance(camera.patterns, Family):
+        write_array(rows_out, camera.patterns.listing())
         print(f"wrote their rows to {rows_out}")
 
 
@@ -72,6 +77,6 @@ def simulate(args: Args) -> None:
 
     check_output(args.out, WRITABLE, options.inputs(args))
     camera = options.simulated(options.camera_from(args), args)
-    readings = camera.read(options.images_from(args, camera.size), args.seed)
+    readings = camera.read(options.images_from(args, camera.size), args.seed, phases=args.phases)
     write_array(args.out, readings)
     print(f"wrote readings {readings.shape} to {args.out}")

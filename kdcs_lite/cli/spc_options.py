@@ -1,5 +1,6 @@
 """The options that camera commands share, and the objects that they name."""
 
+from contextlib import nullcontext
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -22,11 +23,24 @@ if TYPE_CHECKING:
 
     from ..spc import Camera, Readings
 
+FAMILIES = ("hadamard", "fourier", "cosine", "s-matrix", "scrambled")
+ORDERS = (
+    "zigzag",
+    "cake-cutting",
+    "sequency",
+    "natural",
+    "circular",
+    "square",
+    "random",
+    "reversed",
+)
 _FILES = (
     "images",
     "readings",
     "rows",
     "matrix",
+    "permutation",
+    "sequence",
     "calibration",
     "model",
     "teacher",
@@ -43,29 +57,42 @@ def inputs(args: Args) -> list[Any]:
 def add_patterns(parser: Parser) -> None:
     group = parser.add_argument_group("patterns")
     group.add_argument("--size", type=size, help="of the image: 32, or 32x64 for height x width")
+    add = group.add_argument
+    add("--family", type=str.lower, choices=FAMILIES, help="of patterns (default hadamard)")
     which = group.add_mutually_exclusive_group()
-    which.add_argument("--rows", metavar="FILE", help="natural-order Hadamard rows, counted from 0")
     which.add_argument(
-        "--order",
-        type=str.lower,
-        choices=("natural", "sequency", "zigzag", "cake-cutting"),
-        help="of Hadamard patterns",
+        "--rows",
+        metavar="FILE",
+        help="row numbers from 0 (Hadamard: in natural order), or Fourier frequencies (count, 2)",
     )
+    which.add_argument("--order", type=str.lower, choices=ORDERS, help="of the family's patterns")
     which.add_argument(
         "--matrix", metavar="FILE", help="your own: (m, pixels) or (m, height, width)"
     )
-    group.add_argument("--block", type=count, metavar="B", help="--matrix measures each BxB block")
-    group.add_argument("--count", type=int, metavar="M", help="only the first M Hadamard patterns")
+    add("--block", type=count, metavar="B", help="--matrix measures each block of BxB pixels")
+    add("--count", type=int, metavar="M", help="only the first M patterns, or Fourier frequencies")
+    add("--permutation", metavar="FILE", help="scrambled: each pixel's Hadamard column, from 0")
+    add("--sequence", metavar="FILE", help="s-matrix: its first row")
+
+
+def add_phases(parser: Any, what: str) -> None:
+    parser.add_argument(
+        "--phases", type=numbers, metavar="N", help=f"{what}: 3, 4, or degrees as in 0,180,90,270"
+    )
 
 
 def camera_from(args: Args, stored: "Camera | None" = None) -> "Camera":
     """The camera that the options describe, or `stored` once any such options agree with it."""
-    from ..operators import Blocks
     from ..spc import Camera
 
     if getattr(args, "calibration", None):
         stored = Camera.load(args.calibration)
-    described = args.rows or args.order or args.matrix
+    for name, needs in (("permutation", "scrambled"), ("sequence", "s-matrix")):
+        if getattr(args, name) and args.family != needs:
+            raise InputError(f"--{name} is for --family {needs}")
+    if args.block and not args.matrix:
+        raise InputError("--block needs --matrix, which measures each block")
+    described = args.rows or args.order or args.matrix or args.family
     if stored is not None and args.size not in (None, stored.size):
         raise InputError(
             f"--size is {args.size}, but the model or calibration is for {stored.size}"
@@ -74,28 +101,38 @@ def camera_from(args: Args, stored: "Camera | None" = None) -> "Camera":
         return stored
     image_size = stored.size if stored else args.size
     if not described or image_size is None:
-        raise InputError("give the patterns: --size, with --rows, --order or --matrix")
-    if args.order:
-        camera = Camera.hadamard(image_size, args.order, args.count)
-    elif args.matrix and args.count is not None:
-        raise InputError("--count is for Hadamard patterns; with --matrix, use --keep")
-    else:
-        with naming(described):
-            shape = (args.block, args.block) if args.block else image_size
-            pixels = shape[0] * shape[1]
-            array = take(described, args, width=pixels if args.matrix else 1)
-            if array.ndim == 3 and array.shape[:2] == shape != array.shape[1:]:
-                array = array.transpose(2, 0, 1)  # as MATLAB stacks them
-            if args.block:
-                array = Blocks(array.reshape(len(array), -1), image_size, args.block)
-            camera = (
-                Camera.of(image_size, array)
-                if args.matrix
-                else Camera.hadamard(image_size, array, args.count)
-            )
+        raise InputError("give the patterns: --size, with --family, --rows, --order or --matrix")
+    camera = (_own_matrix if args.matrix else _of_family)(args, image_size)
     if stored is not None and not stored.has_patterns_of(camera):
         raise InputError(f"{described}: these are not the patterns of the model or calibration")
     return stored or camera
+
+
+def _of_family(args: Args, image_size: tuple[int, int]) -> "Camera":
+    from ..spc import Camera
+
+    family, files = args.family or "hadamard", (args.rows, args.permutation, args.sequence)
+    with naming(", ".join(filter(None, files))) if any(files) else nullcontext():
+        rows = take(args.rows, args, width=1 + (family == "fourier")) if args.rows else args.order
+        own = {
+            name: take(getattr(args, name), args, width=1)
+            for name in ("permutation", "sequence")
+            if getattr(args, name)
+        }
+        return Camera.from_family(family, image_size, rows, args.count, **own)
+
+
+def _own_matrix(args: Args, image_size: tuple[int, int]) -> "Camera":
+    from ..spc import Camera
+
+    if args.family or args.count is not None:
+        raise InputError("--family and --count do not go with --matrix; for fewer rows, use --keep")
+    shape = (args.block, args.block) if args.block else image_size
+    with naming(args.matrix):
+        array = take(args.matrix, args, width=shape[0] * shape[1])
+        if array.ndim == 3 and array.shape[:2] == shape != array.shape[1:]:
+            array = array.transpose(2, 0, 1)  # as MATLAB stacks them
+        return Camera.of(image_size, array, block=args.block)
 
 
 def add_images(parser: Parser, what: str, required: bool = True) -> None:
@@ -146,11 +183,22 @@ def add_layout(parser: Parser) -> None:
     group = parser.add_argument_group("the readings file")
     add = group.add_argument
     add("--pairs", choices=("interleaved", "columns"), help="each pattern was shown as + and -")
+    add_phases(group, "each Fourier frequency was shown at several phases")
+    add(
+        "--spectrum",
+        choices=("readings", "orthonormal"),
+        help="a table of the transform's coefficients, on this scale; 0 or NaN if not measured",
+    )
+    add(
+        "--spectrum-order",
+        choices=("sequency", "natural", "corner", "centred"),
+        help="of that table, where its values do not tell",
+    )
     add("--minus-first", action="store_true", help="the - of each pair comes first")
     add(
         "--masks",
         choices=("signed", "01"),
-        help="01: Hadamard patterns shown once, as on/off masks",
+        help="01: signed patterns shown once, as on/off masks",
     )
     add(
         "--table", choices=("rows", "columns", "channels"), help="what holds a table's acquisitions"
@@ -171,6 +219,7 @@ def add_layout(parser: Parser) -> None:
 
 def readings_from(source: str, args: Args, camera: "Camera", channels: int = 1) -> "Readings":
     from ..spc import Layout, prepare_readings
+    from ..spc.readings import positions
 
     names = [field.name for field in fields(Layout) if field.name != "column"]  # It is the file's.
     layout = Layout(**{name: getattr(args, name) for name in names})
@@ -179,8 +228,9 @@ def readings_from(source: str, args: Args, camera: "Camera", channels: int = 1) 
     }
     options["force"] = getattr(args, "force", False)
     with naming(source):
-        width = layout.length(camera.patterns.shape[0])
-        raw = take(source, args, True, column=args.column, gaps=args.skip_dropouts, width=width)
+        width = camera.size[1] if layout.spectrum else layout.length(positions(camera, layout))
+        gaps = args.skip_dropouts or bool(layout.spectrum)
+        raw = take(source, args, True, column=args.column, gaps=gaps, width=width)
         readings = prepare_readings(raw, camera, layout, channels=channels, **options)
     for line in readings.notes:
         note(f"{source}: {line}")

@@ -82,7 +82,7 @@ class Selection(Operator):
 
     @as_one_call
     def _forward(self, x: np.ndarray) -> np.ndarray:
-        return x[:, self.kept]
+        return x.take(self.kept, axis=1)  # Indexing would give Fortran's order.
 
     @as_one_call
     def _adjoint(self, y: np.ndarray) -> np.ndarray:

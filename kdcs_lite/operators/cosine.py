@@ -31,7 +31,8 @@ class Cosine(Family):
            [ 0.5, -1. ,  0.5]])
     """
 
-    name, orders, grey = "cosine", ("zigzag", "circular", "natural"), True
+    name, orders = "cosine", ("zigzag", "circular", "natural")
+    grey = has_sides = True
 
     def __init__(self, size: int | Size, rows: ArrayLike) -> None:
         self.size = as_size(size)

@@ -32,6 +32,8 @@ class Family(Operator):
         Entries lie in [−1, 1], and exposures (1 ± pattern)/2 measure them. Otherwise they are 0/1.
     grey : bool
         Entries also lie between those ends.
+    has_sides : bool
+        The matrix depends on the image's height and width, and not only on their product.
     """
 
     name: ClassVar[str]
@@ -39,6 +41,7 @@ class Family(Operator):
     unit: ClassVar[str] = "patterns"
     signed: ClassVar[bool] = True
     grey: ClassVar[bool] = False
+    has_sides: ClassVar[bool] = False
     thread_safe = True
 
     def _set_rows(self, rows: ArrayLike, n: int, limit: int | None = None) -> None:

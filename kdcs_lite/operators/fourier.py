@@ -37,7 +37,8 @@ class Fourier(Family):
     (array([10., -2.,  2.]), array([10.+0.j, -2.+2.j]))
     """
 
-    name, orders, grey, unit = "fourier", ("circular", "zigzag", "square"), True, "frequencies"
+    name, orders, unit = "fourier", ("circular", "zigzag", "square"), "frequencies"
+    grey = has_sides = True
 
     def __init__(self, size: int | Size, rows: ArrayLike) -> None:
         self.size = as_size(size)

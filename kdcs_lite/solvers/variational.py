@@ -10,7 +10,7 @@ from .. import checks
 from ..errors import InputError
 from ..images import Size, as_size
 from ..kernels.threads import parallel_map
-from ..operators import Dense, Hadamard, as_operator
+from ..operators import as_operator
 from ..progress import share_bar
 from .inverse import DampedInverse
 from .primal_dual import PENALTIES, PrimalDual
@@ -129,7 +129,7 @@ def regularised(
     parts = [slice(len(x) * i // pieces, len(x) * (i + 1) // pieces) for i in range(pieces)]
     with share_bar(penalty, 0, show_progress) as show:
         # Large images go in turn, to bound memory. A user's own code may not be safe in threads.
-        if n <= PIXELS_AT_ONCE and isinstance(A, Hadamard | Dense):
+        if n <= PIXELS_AT_ONCE and A.thread_safe:
             parallel_map(solve, parts)
         else:
             for part in parts:

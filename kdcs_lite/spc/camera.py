@@ -14,22 +14,24 @@ from ..files.atomic import PathLike
 from ..files.codec import register
 from ..images import Size, as_images, as_size, from_signals, to_signals
 from ..operators import (
+    FAMILIES,
+    Blocks,
     Dense,
-    Hadamard,
+    Diagonal,
     Noise,
     Operator,
     as_operator,
-    hadamard_rows,
     with_fixed_error,
 )
 from ..operators.base import are_equal
+from .phase_steps import Phases, angles, fourier_patterns, modulated
 
 
 @dataclass(frozen=True)
 class Camera:
     """Readings are y = gain · (A x + noise), where A = `operator` and A_k = `patterns`.
 
-    Build one with `Camera.hadamard` or `Camera.of`, then `simulated` or `calibrate` it.
+    Build one with `from_family`, `hadamard` or `of`, then `simulated` or `calibrate` it.
 
     Parameters
     ----------
@@ -64,42 +66,52 @@ class Camera:
             raise InputError(f"the gain must be finite and not zero, not {self.gain}")
 
     @classmethod
-    def of(cls, size: int | Size, patterns: Any) -> "Camera":
-        """An ideal camera from a matrix (m, n) or (m, height, width), or any LinearOperator.
+    def of(cls, size: int | Size, patterns: Any, *, block: int | None = None) -> "Camera":
+        """An ideal camera with your own patterns.
 
         Parameters
         ----------
-        size : int or (int, int)
-            The images' height and width.
-        patterns : matrix or LinearOperator
-            As they were shown, each flattened row by row.
+        size : int or (height, width)
+        patterns : ndarray (m, n) or (m, height, width), Operator or LinearOperator
+        block : int, optional
+            B, if the patterns are (m, B²) or (m, B, B), and measure each block as in `Blocks`.
 
         Returns
         -------
         Camera
         """
         size = as_size(size)
-        if isinstance(patterns, np.ndarray) and patterns.shape[1:] == size:
+        seen = size if block is None else (block, block)
+        if isinstance(patterns, np.ndarray) and patterns.shape[1:] == seen:
             patterns = patterns.reshape(len(patterns), -1)
         A = as_operator(patterns)
         probes = np.random.default_rng(0).random((8, A.shape[1])) ** 64  # a few bright pixels each
         signed = (A.entries if isinstance(A, Dense) else A.forward(probes)).real.min() < -1e-9
+        A = A if block is None else Blocks(A, size, block)
         return cls(size, A, A, Noise(signed=bool(signed)))
 
     @classmethod
-    def hadamard(
-        cls, size: int | Size, rows: str | ArrayLike = "cake-cutting", count: int | None = None
+    def from_family(
+        cls,
+        family: str,
+        size: int | Size,
+        rows: str | ArrayLike | None = None,
+        count: int | None = None,
+        **own: Any,
     ) -> "Camera":
-        """An ideal camera with the first `count` Hadamard patterns of an order or of `rows`.
+        """An ideal camera with the first patterns of a family.
 
         Parameters
         ----------
-        size : int or (int, int)
-            The images' height and width.
-        rows : str or array_like (m,)
-            One of `operators.ORDERS`, or natural-order row numbers counted from 0.
+        family : {"hadamard", "fourier", "cosine", "s-matrix", "scrambled"}
+        size : int or (height, width)
+        rows : str or array_like, optional
+            One of the family's orders, by default the recommended one. Or its row numbers (m,),
+            or for Fourier patterns their frequencies (count, 2).
         count : int, optional
-            By default, all of them.
+            How many patterns, or Fourier frequencies. By default, all.
+        **own
+            `permutation` of `Scrambled`, or `sequence` of `SMatrix`.
 
         Returns
         -------
@@ -107,19 +119,19 @@ class Camera:
 
         Examples
         --------
-        >>> Camera.hadamard(32, "zigzag", 256).patterns.shape
-        (256, 1024)
+        >>> Camera.from_family("fourier", (30, 50), count=100).patterns.shape
+        (199, 1500)
         """
-        size = as_size(size)
-        numbers = hadamard_rows(rows, size, count) if isinstance(rows, str) else rows
-        A = Hadamard(size[0] * size[1], numbers)
-        if count is not None and count != A.shape[0]:
-            if not 0 < count < A.shape[0]:
-                raise InputError(
-                    f"there are {A.shape[0]} rows, so a count of {count} is impossible"
-                )
-            A = Hadamard(A.shape[1], A.rows[:count])
-        return cls(size, A, A)
+        checks.one_of(family, tuple(FAMILIES), "family of patterns")
+        A = FAMILIES[family].first(size, rows, count, **own)
+        return cls(as_size(size), A, A, Noise(signed=A.signed))
+
+    @classmethod
+    def hadamard(
+        cls, size: int | Size, rows: str | ArrayLike = "cake-cutting", count: int | None = None
+    ) -> "Camera":
+        """An ideal camera with the first `count` Hadamard patterns of an order or of `rows`."""
+        return cls.from_family("hadamard", size, rows, count)
 
     def simulated(
         self,
@@ -165,24 +177,33 @@ class Camera:
         drift = float(np.hypot(self.noise.drift, self.uncertainty))
         return replace(self.noise, drift=drift).read(self.operator, x, rng)
 
-    def read(self, images: ArrayLike, seed: int = 0) -> np.ndarray:
-        """Simulated readings (count, m) or (count, m, channels), in the lab's units.
+    def _expose(self, x: np.ndarray, rng: np.random.Generator, phases: Phases) -> np.ndarray:
+        """As `sense`, for each phase step. The readings that these give have the camera's noise."""
+        A, phi, noise = fourier_patterns(self.patterns), angles(phases), self.noise
+        y = replace(self, noise=replace(noise, gaussian=0, photon=0)).sense(x, rng)
+        D = modulated(y, x.sum(axis=2), A, phi)
+        detector = Noise(noise.gaussian * (len(phi) / 8) ** 0.5, photon=noise.photon, signed=False)
+        return detector.read(Diagonal(np.ones(D.shape[2])), D, rng)
+
+    def read(self, images: ArrayLike, seed: int = 0, *, phases: Phases | None = None) -> np.ndarray:
+        """Simulated readings, in the lab's units.
 
         Parameters
         ----------
         images : array_like (count, height, width[, channels])
-            They are resized to the camera's size.
         seed : int
-            Of the noise.
+        phases : int or sequence of float, optional
+            For Fourier patterns, give each frequency's exposures in turn, as `Layout` takes them.
 
         Returns
         -------
-        ndarray (count, m[, channels])
+        ndarray (count, m[, channels]), or (count, frequencies · phases[, channels])
         """
         images = as_images(images, self.size)
         # Other images get other noise under the same seed.
         rng = np.random.default_rng([seed, zlib.crc32(images[:16].tobytes())])
-        y = self.sense(to_signals(images), rng)
+        x = to_signals(images)
+        y = self.sense(x, rng) if phases is None else self._expose(x, rng, phases)
         y = y * _gain_column(self.gain, y.shape[1])
         return from_signals(y, (y.shape[2], *images.shape[3:]))
 

@@ -7,9 +7,11 @@ import numpy as np
 from .. import checks
 from ..errors import AmbiguityError, InputError, option
 from ..images import arranged
+from .phase_steps import Phases, angles
 
 PAIRS = ("interleaved", "columns")
 TABLES = ("rows", "columns", "channels")
+SPECTRA = ("readings", "orthonormal")
 AXES = ("count", "patterns", "channels")
 
 
@@ -39,6 +41,15 @@ class Layout:
     reading_axes : str, optional
         The order of the array's axes, from count, patterns, pairs and channels, such as
         "patterns,channels,count".
+    phases : int or sequence of float, optional
+        Each Fourier frequency was shown at this many phases from 0 up, or at these in degrees.
+        Its exposures are stored in turn, or in a column each. `keep` then counts frequencies.
+    spectrum : {"readings", "orthonormal"}, optional
+        The array is a table (height, width) of the transform's coefficients: each as its pattern
+        reads it, or on the orthonormal transform's scale. Those not measured are NaN, or else 0.
+    spectrum_order : {"sequency", "natural", "corner", "centred"}, optional
+        Of a Hadamard table's axes, or where a Fourier table has frequency 0. It is needed only
+        where the values do not tell.
     """
 
     pairs: str | None = None
@@ -50,6 +61,9 @@ class Layout:
     settle: int = 0
     keep: int | None = None
     reading_axes: str | None = None
+    phases: Phases | None = None
+    spectrum: str | None = None
+    spectrum_order: str | None = None
 
     def __post_init__(self) -> None:
         if self.pairs is not None:
@@ -68,19 +82,42 @@ class Layout:
             )
         if self.keep is not None:
             checks.whole(self.keep, 1, "the patterns to keep")
+        if self.phases is not None:
+            angles(self.phases)
+            self._excludes("phases", "pairs", "minus_first")
+        if self.spectrum is not None:
+            checks.one_of(self.spectrum, SPECTRA, "scale of a spectrum")
+            others = ("pairs", "table", "column", "samples", "offset", "reading_axes")
+            self._excludes("spectrum", *others)
+        elif self.spectrum_order is not None:
+            raise InputError(f"{option('spectrum_order')} needs {option('spectrum')}")
+
+    def _excludes(self, name: str, *others: str) -> None:
+        for other in others:
+            if getattr(self, other) != getattr(Layout, other):
+                raise InputError(f"{option(name)} and {option(other)} do not go together")
+
+    @property
+    def each(self) -> int:
+        """The exposures that follow each other for one pattern, or for one frequency."""
+        if self.phases is not None:
+            return len(angles(self.phases))
+        return 2 if self.pairs == "interleaved" else 1
 
     def length(self, m: int) -> int:
-        """The values in a whole acquisition of m patterns."""
-        each = 2 if self.pairs == "interleaved" else 1
-        return self.offset + round(m * each * (self.samples or 1))
+        """The values in a whole acquisition of m patterns, or frequencies with phase steps."""
+        return self.offset + round(m * self.each * (self.samples or 1))
 
 
-def exposures(values: np.ndarray, m: int, layout: Layout, channels: int = 1) -> np.ndarray:
-    """Raw values as (count, patterns taken, 2 for pairs or else 1, channels), of m patterns.
+def exposures(
+    values: np.ndarray, m: int, layout: Layout, channels: int = 1, detectors: int = 1
+) -> np.ndarray:
+    """Raw values as (count, patterns taken, exposures of each, channels), of m patterns.
 
-    `channels` is the number that a model expects; it settles what a narrow table means.
+    With phase steps, frequencies take the patterns' place. `channels` is the number that a model
+    expects; it settles what a narrow table means. Several `detectors` share the m patterns.
     """
-    each = 2 if layout.pairs == "interleaved" else 1
+    each = layout.each
     if layout.column is not None:
         if values.ndim != 2 or not 0 <= layout.column < values.shape[1]:
             raise InputError(f"an array of shape {values.shape} has no column {layout.column}")
@@ -88,12 +125,16 @@ def exposures(values: np.ndarray, m: int, layout: Layout, channels: int = 1) -> 
     if layout.reading_axes is not None:
         order = (*AXES[:2], "pairs", AXES[2]) if layout.pairs == "columns" else AXES
         values = arranged(values, layout.reading_axes, order, optional=("count", "channels"))
+    elif values.ndim == 2 and layout.table is None:
+        values = _in_turn(values, m, layout, channels, detectors)
     if layout.pairs == "columns":
         series = _from_pair_columns(values)
     else:
         series = _from_table(values, layout.length(m), layout, channels)[:, :, None]
     series = _averaged(series[:, layout.offset :], layout, m * each)
     taken = series.shape[1] // each  # A pair that was cut in half is dropped.
+    if detectors > 1 and series.shape[1] != m * each:
+        raise InputError(_misfit_blocks(series.shape[1], m, each, detectors))
     if layout.keep is None and taken > m:
         raise InputError(_too_many(series.shape[1], m, layout))
     if not taken:
@@ -105,9 +146,30 @@ def exposures(values: np.ndarray, m: int, layout: Layout, channels: int = 1) -> 
             f"later ones: write NaN in its place, or pass {option('keep', taken)} if only the "
             "end is missing"
         )
-    taken = min(taken, m, layout.keep or m)
+    if layout.phases is not None and not (layout.keep or layout.samples) and series.shape[1] % each:
+        raise InputError(
+            f"its {series.shape[1]} values are no whole number of frequencies at {each} steps. "
+            f"{fitting_steps(series.shape[1], m)}; or pass {option('keep', taken)} if only the end "
+            "is missing"
+        )
+    taken = m if detectors > 1 else min(taken, m, layout.keep or m)
     shown = series[:, : taken * each].reshape(len(series), taken, -1, series.shape[3])
     return shown[:, :, ::-1] if layout.minus_first else shown
+
+
+def _in_turn(
+    table: np.ndarray, m: int, layout: Layout, channels: int, detectors: int
+) -> np.ndarray:
+    """One acquisition's values, if the table has a line for each phase or for each detector."""
+    if layout.phases is not None and layout.samples is None and layout.each != channels:
+        if table.shape[1] == layout.each and len(table) <= m:
+            return table.ravel()
+        if table.shape == (layout.each, m):
+            return table.T.ravel()
+    shape = (detectors, m // detectors * layout.each)
+    if detectors > 1 and layout.pairs != "columns" and table.shape in (shape, shape[::-1]):
+        return (table if table.shape == shape else table.T).ravel()
+    return table
 
 
 def _from_pair_columns(values: np.ndarray) -> np.ndarray:
@@ -155,7 +217,8 @@ def _from_table(values: np.ndarray, length: int, layout: Layout, channels: int) 
         raise InputError(
             f"a table of {rows} x {columns} does not have an acquisition's {length} values in each "
             f"row. Check the patterns or the model and {option('pairs')}, choose a "
-            f"{option('column')}, or {_ask_table()}"
+            f"{option('column')}, or {_ask_table()}. For a table of coefficients, pass "
+            f"{option('spectrum')}"
         )
     if table == "channels":
         return values[None]
@@ -189,12 +252,38 @@ def _averaged(trace: np.ndarray, layout: Layout, wanted: int) -> np.ndarray:
 
 
 def _too_many(length: int, m: int, layout: Layout) -> str:
+    keep = f"to use only the first patterns' readings, pass {option('keep')}"
+    if layout.phases is not None:
+        fitting = fitting_steps(length, m)
+        return f"it has {length} readings for {m} frequencies. {fitting}; {keep}"
     if layout.pairs is None and length <= 2 * m:
         advice = f"if they alternate + and −, pass {option('pairs', 'interleaved')}"
     else:
         advice = f"for a raw trace, pass {option('samples')} with the number in each exposure"
+    fitting = f"{length} patterns" + f", or {length // 2} in pairs" * (length % 2 == 0)
     return (
-        f"it has {length} readings for {m} patterns{' in pairs' * bool(layout.pairs)}: check the "
-        f"patterns or the model; {advice}; to use only the first patterns' readings, pass "
-        f"{option('keep')}"
+        f"it has {length} readings for {m} patterns{' in pairs' * bool(layout.pairs)}, which give "
+        f"{m * layout.each}. It would fit {fitting}: check the patterns or the model; {advice}; "
+        f"{keep}"
+    )
+
+
+def fitting_steps(length: int, m: int) -> str:
+    """The lengths that m frequencies give, and the counts of frequencies that a `length` fits."""
+    fitting = [f"{length // N} with {option('phases', N)}" for N in (3, 4) if length % N == 0]
+    return (
+        f"{m} frequencies give {3 * m} values at 3 steps, and {4 * m} at 4"
+        + f"; it would fit a count of {', or '.join(fitting)}" * bool(fitting)
+    )
+
+
+def _misfit_blocks(length: int, m: int, each: int, blocks: int) -> str:
+    rows = m // blocks
+    fitting = [f"{length // (rows * each)} blocks"] * (length % (rows * each) == 0)
+    fitting += [f"a matrix of {length // (blocks * each)} rows"] * (length % (blocks * each) == 0)
+    fitting += [option("pairs", "interleaved")] * (length == 2 * m * each)
+    return (
+        f"it has {length} readings, but {blocks} blocks of {rows} rows give {m * each}"
+        + f". It would fit {', or '.join(fitting)}" * bool(fitting)
+        + f": check {option('size')}, {option('block')} and the matrix"
     )

@@ -9,13 +9,16 @@ from numpy.typing import ArrayLike
 from .. import checks
 from ..consistency import Fit
 from ..errors import InputError, option
-from ..operators import Hadamard
+from ..operators import Family, Fourier
 from .camera import Camera
 from .check import light
 from .check.pairs import pair_findings
+from .check.steps import step_findings
 from .check.verdict import judged
 from .dropouts import WINDOW, mask_dropouts, pair_dropouts, pair_noise, steady_level
-from .layout import Layout, exposures
+from .layout import Layout, exposures, fitting_steps
+from .phase_steps import angles, demodulated, fourier_patterns
+from .spectrum import spectrum_readings
 
 MASKS = ("signed", "01")
 
@@ -70,6 +73,13 @@ def unpacked(
     return readings.values, valid, readings.noise if noise is None else noise, True
 
 
+def positions(camera: Camera, layout: Layout) -> int:
+    """How many patterns a layout counts: with phase steps, how many frequencies."""
+    if layout.phases is None:
+        return camera.patterns.shape[0]
+    return int(fourier_patterns(camera.patterns).entries[-1]) + 1
+
+
 def prepare_readings(
     raw: ArrayLike,
     camera: Camera,
@@ -87,15 +97,16 @@ def prepare_readings(
     Parameters
     ----------
     raw : array_like
+        Real. For Fourier patterns it may also be complex: F at each frequency, or a table of F.
     camera : Camera
     layout : Layout, optional
     masks : {"01", "signed"}, optional
-        "01" if Hadamard patterns were shown once each as on/off masks, "signed" if the values are
+        "01" if signed patterns were shown once each as on/off masks, "signed" if the values are
         already + minus −. It is needed only where the values leave that in doubt.
     dark : array_like
         The detector's level with no light: a number, or one for each channel.
     correct_drift : bool
-        Scale readings to the source's brightness at the start, from the pair sums.
+        Scale readings to the source's brightness at the start, from the sums of pairs or steps.
     skip_dropouts : bool
         Mark dropouts, overloads and non-finite values as not valid.
     channels : int
@@ -113,22 +124,37 @@ def prepare_readings(
     >>> prepare_readings([10, 4, 3, 5], camera, masks="01").values
     array([[10., -2., -4.,  0.]])
     """
-    layout, m = layout or Layout(), camera.patterns.shape[0]
-    values = checks.floating(raw, "readings")
+    values, A, m = checks.floating(raw, "readings"), camera.patterns, camera.patterns.shape[0]
+    layout, notes = _completed(layout or Layout(), values, camera)
+    if layout.spectrum:
+        if masks or correct_drift or np.any(dark):
+            raise InputError("a table of coefficients has no masks, drift or dark level to correct")
+        return _from_spectrum(values, camera, layout)
+    phi, coefficients = (
+        None if layout.phases is None else angles(layout.phases),
+        values.dtype.kind == "c",
+    )
     if masks is not None:
         checks.one_of(masks, MASKS, "kind of masks")
-    if layout.pairs and masks:
-        raise InputError(f"pairs already say what the masks are: leave out {option('masks')}")
+    summed = bool(layout.pairs) or phi is not None  # The exposures have a steady sum.
+    if summed and masks:
+        raise InputError(
+            f"pairs or phases already say what the masks are: leave out {option('masks')}"
+        )
     if layout.pairs and not camera.noise.signed:
         raise InputError("pairs measure + minus −, so give the matrix as ±1, not as its + masks")
-    if correct_drift and not layout.pairs:
+    if correct_drift and not summed:
         raise InputError(f"drift is corrected from the sums of pairs: it needs {option('pairs')}")
-    if values.dtype.kind == "c":
-        raise InputError("readings must be real, not complex")
+    if coefficients and (summed or masks or np.any(dark) or not isinstance(A, Fourier)):
+        raise InputError("readings must be real, not complex, unless they are Fourier coefficients")
     skip = option("skip_dropouts", True)
     if not skip_dropouts:
         checks.finite(values, f"readings ({skip} leaves such values out)")
-    shown = exposures(values, m, layout, channels)
+    if coefficients:
+        F = exposures(values, len(fourier_patterns(A).listing()), layout, channels)
+        shown = np.concatenate([F.real, F.imag], axis=2)
+    else:
+        shown = exposures(values, positions(camera, layout), layout, channels, A.detectors)
     level = checks.finite_real(dark, "the dark level").ravel().astype(shown.dtype)
     if len(level) not in (1, shown.shape[3]):
         raise InputError(f"there are {len(level)} dark levels for {shown.shape[3]} channel(s)")
@@ -141,39 +167,94 @@ def prepare_readings(
     if skip_dropouts:
         dropouts |= light.overloads(largest, camera.patterns)
     shown = np.where(dropouts[..., None, None], 0, shown - level)
-    taken, notes, noise = shown.shape[1], [], None
+    noise = None
 
-    if layout.pairs:
-        # Together the two halves of a pair take in the whole scene, so their sum is constant.
-        y, sums = shown[:, :, 0] - shown[:, :, 1], shown.sum(axis=2).mean(axis=2)
+    if summed:
+        # The two halves of a pair take in the whole scene, as phase steps do: their sum is steady.
+        sums, grey = shown.sum(axis=2).mean(axis=2), shown.mean(axis=3)
         steady = steady_level(sums)
-        fit = judged(fit, pair_findings(shown.mean(axis=3), ~dropouts, steady, camera), force)
-        if taken >= WINDOW // 4 and light.covers_every_pixel(camera.patterns):
-            dropouts |= pair_dropouts(y.mean(axis=2), sums, steady)
-            noise = pair_noise(shown.sum(axis=2), dropouts)
+        if phi is None:
+            y, spread = shown[:, :, :1] - shown[:, :, 1:], 1.0
+            fit = judged(fit, pair_findings(grey, ~dropouts, steady, camera), force)
+        else:
+            y, spread = demodulated(shown, phi), 8**0.5 / len(phi)  # y's noise over the sum's
+            fit = judged(fit, step_findings(grey[:, ~dropouts.any(axis=0)], phi), force)
+        if shown.shape[1] >= WINDOW // 4 and A.covers_every_pixel():
+            dropouts |= pair_dropouts(y[:, :, 0].mean(axis=2), sums, steady)
+            noise = spread * pair_noise(shown.sum(axis=2), dropouts)
             if correct_drift:
                 factors = _drift_factors(np.where(dropouts, steady, sums))
-                y, noise = y * factors[..., None], noise * factors.mean(axis=1, keepdims=True)
-            notes += _pair_notes(steady, float(np.median(noise)), correct_drift)
+                y = y * factors[..., None, None]
+                noise = noise * factors.mean(axis=1, keepdims=True)
+            named = "pair sums" if phi is None else "sums of the phase steps"
+            notes += _sum_notes(named, steady, float(np.median(noise)), correct_drift)
         elif correct_drift:
             raise InputError("drift correction needs 15 or more pairs of patterns that are all ±1")
+    elif coefficients:
+        y = shown
     elif masks == "01":
-        y, dropouts = _from_on_off(shown[:, :, 0], dropouts, camera)
+        y, dropouts = _from_on_off(shown, dropouts, camera)
     else:
-        y = shown[:, :, 0]
+        y = shown
         if masks is None:
-            fit = judged(fit, light.exposure_findings(y.mean(axis=2), camera.patterns), force)
+            fit = judged(fit, light.exposure_findings(y.mean(axis=(2, 3)), A), force)
 
+    if coefficients or phi is not None:  # Each frequency has a reading for Re F, and one for Im F.
+        fourier = fourier_patterns(A)
+        reached = fourier.entries < y.shape[1]
+        entries = fourier.entries[reached]
+        y, dropouts = y[:, entries, fourier.parts[reached]], dropouts[:, entries]
+    else:
+        y = y[:, :, 0]
+    taken = y.shape[1]
     if taken < m:
         notes.append(f"the readings cover the first {taken} of {m} patterns")
     if dropouts.any():
         notes.append(_dropout_note(dropouts, skip_dropouts))
     missing = ((0, 0), (0, m - taken))
     valid = np.pad(~dropouts if skip_dropouts else np.ones_like(dropouts), missing)
+    if A.detectors > 1 and layout.keep:  # They all stop at the same pattern.
+        valid &= np.arange(m) % (m // A.detectors) < layout.keep
+        taken = min(m, layout.keep * A.detectors)
     y = np.pad(y, (*missing, (0, 0)))
     y = y if y.shape[2] > 1 else y[..., 0]
     early = taken < m and layout.keep is None
     return Readings(y, valid, taken, np.pad(dropouts, missing), noise, [*fit.notes, *notes], early)
+
+
+def _completed(layout: Layout, values: np.ndarray, camera: Camera) -> tuple[Layout, list[str]]:
+    """The layout, with what the values' shape leaves in no doubt about Fourier patterns."""
+    A = camera.patterns
+    if not isinstance(A, Fourier) or layout.spectrum or layout.pairs or layout.phases is not None:
+        return layout, []
+    if values.dtype.kind == "c":
+        is_table = values.shape == camera.size and min(camera.size) > 1
+        return replace(layout, spectrum="readings") if is_table else layout, []
+    lengths, (m, _), count = set(values.shape), A.shape, len(A.listing())
+    if layout.samples or layout.keep or layout.length(m) in lengths:
+        return layout, []
+    for N in (3, 4):
+        if layout.offset + N * count in lengths or sorted(values.shape) == sorted((N, count)):
+            return replace(layout, phases=N), [f"its length is that of {N} phase steps"]
+    if values.size in lengths and values.size > layout.length(m):
+        raise InputError(
+            f"it has {values.size} readings, where these patterns have {m} real and imaginary "
+            f"parts. {fitting_steps(values.size - layout.offset, count)}"
+        )
+    return layout, []
+
+
+def _from_spectrum(table: np.ndarray, camera: Camera, layout: Layout) -> Readings:
+    y, order = spectrum_readings(table, camera.patterns, camera.size, layout)
+    m = y.shape[1]
+    valid = ~np.isnan(y).any(axis=2) & (np.arange(m) < (layout.keep or m))
+    if not valid.any(axis=1).all():
+        raise InputError("the table has no measured coefficient of these patterns")
+    y = np.where(valid[..., None], y, 0)
+    note = f"a table in {order} order, with readings for {valid[0].sum()} of {m} patterns"
+    return Readings(
+        y if y.shape[2] > 1 else y[..., 0], valid, m, np.zeros_like(valid), None, [note]
+    )
 
 
 def _drift_factors(sums: np.ndarray) -> np.ndarray:
@@ -188,13 +269,13 @@ def _drift_factors(sums: np.ndarray) -> np.ndarray:
     return brightness[:, :1] / brightness
 
 
-def _pair_notes(steady: np.ndarray, noise: float, corrected: bool) -> list[str]:
-    notes = [f"the pair sums put the noise at {noise:.3g} for each reading"]
+def _sum_notes(named: str, steady: np.ndarray, noise: float, corrected: bool) -> list[str]:
+    notes = [f"the {named} put the noise at {noise:.3g} for each reading"]
     start, end = steady[:, 0].mean(), steady[:, -1].mean()
     if abs(end - start) > max(0.05 * abs(start), 2 * noise) and start:
         remedy = "corrected" if corrected else f"{option('correct_drift', True)} corrects that"
         notes.append(
-            f"the pair sums change by {end / start - 1:+.0%} over the acquisition ({remedy})"
+            f"the {named} change by {end / start - 1:+.0%} over the acquisition ({remedy})"
         )
     return notes
 
@@ -204,15 +285,18 @@ def _from_on_off(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A mask (H + 1)/2 reads y, so H x = 2 y − Σ x, and the all-on mask reads Σ x."""
     A = camera.patterns
-    if not isinstance(A, Hadamard):
+    if not isinstance(A, Family) or not A.signed:
         raise InputError(
-            f"{option('masks', '01')} is for Hadamard rows: give your own matrix as it was shown"
+            f"{option('masks', '01')} is for Hadamard rows and other signed families: give "
+            "your own matrix as it was shown"
         )
-    all_on = np.flatnonzero(A.rows[: y.shape[1]] == 0)
+    all_on = np.flatnonzero(A.all_on()[: y.shape[1]])
     if not all_on.size or dropouts[:, all_on].any():
         raise InputError("0/1 masks need a good reading of row 0, the mask that is all on")
     total = y[:, all_on].mean(axis=1, keepdims=True)
-    return 2 * y - total, dropouts | mask_dropouts(y.mean(axis=2), A.rows[: y.shape[1]])
+    if not A.grey:
+        dropouts = dropouts | mask_dropouts(y.mean(axis=(2, 3)), A.rows[: y.shape[1]])
+    return 2 * y - total, dropouts
 
 
 def _dropout_note(dropouts: np.ndarray, skipped: bool) -> str:

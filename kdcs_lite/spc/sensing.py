@@ -7,7 +7,7 @@ import numpy as np
 from ..errors import InputError
 from ..files.codec import register
 from ..images import Size
-from ..operators import Dense, Diagonal, Hadamard, Operator, Product, ShrinkMean
+from ..operators import Dense, Diagonal, Operator, Product, ShrinkMean
 from ..solvers.inverse import is_small
 from ..solvers.lmmse import lmmse_gain, readings_covariance
 
@@ -78,9 +78,23 @@ def _balanced(A: Operator) -> Operator:
     return ShrinkMean(m, rest / mean_part if mean_part > 2 * rest > 0 else 1)
 
 
+def _has_orthogonal_rows(A: Operator) -> bool:
+    gram = A.gram()
+    return gram is not None and gram.U is None
+
+
+def _damped_inverse(A: Operator, rho: float) -> Operator:
+    """Aᵀ (A Aᵀ + ρ I)⁻¹ = Aᵀ U (Λ + ρ I)⁻¹ Uᵀ, for an operator that knows its U and Λ."""
+    U, eigenvalues = A.gram()  # type: ignore[misc]
+    weights = 1 / (eigenvalues + rho)
+    if U is not None:
+        return Product(A.H, U, Diagonal(weights), U.H)
+    return Product(A.H, Diagonal(weights)) if np.ptp(weights) else float(weights[0]) * A.H
+
+
 def scaled_adjoint(A: Operator) -> Operator:
     """Aᵀ W² / ‖W A‖²: the adjoint, once A and y are divided by A's spectral norm."""
-    if isinstance(A, Hadamard):
+    if _has_orthogonal_rows(A):
         return A.norm**-2 * A.H
     W = _balanced(A)
     norm = Product(W, A).norm
@@ -109,9 +123,9 @@ def fitted_sensing(
         K₀ = C Aᵀ (A C Aᵀ + s² I)⁻¹     the linear MMSE gain, for the images' covariance C
 
     The diagonal P is C's over its mean, plus 1e-3: each pixel moves as far as it tends to vary.
-    For Hadamard patterns P = I, so that K is a fast transform. ρ = s² / e, where e is the mean
+    For orthogonal patterns P = I, so that K is a fast transform. ρ = s² / e, where e is the mean
     squared error of the linear MMSE estimate. Where dense matrices would be too large, K and K₀ are
-    both `scaled_adjoint(A)`.
+    one operator: A's inverse if its structure gives that, and else `scaled_adjoint(A)`.
 
     Parameters
     ----------
@@ -134,7 +148,10 @@ def fitted_sensing(
     m, n = A.shape
     K_k = scaled_adjoint(A_k)
     if not is_small(A):
-        K = K_k if A is A_k else scaled_adjoint(A)
+        if A.gram() is None:
+            K = K_k if A is A_k else scaled_adjoint(A)
+        else:  # Without P and C, the pixels are taken as independent.
+            K = _damped_inverse(A, noise_variance / (float(x.var()) + 1e-12))
         return Sensing(A, K, K, mean_image(x), A_k, K_k)
     prior, matrix = Prior(x, size, m), A.matrix()
     gain = lmmse_gain(matrix, prior.times(matrix), noise_variance).astype(np.float32)
@@ -142,8 +159,8 @@ def fitted_sensing(
     sample = prior.deviations[:256]
     error = np.mean((K_0.forward(A.forward(sample)) - sample) ** 2)
     rho = float(noise_variance / (error + noise_variance * np.sum(gain**2) / n + 1e-12))
-    if isinstance(A, Hadamard):  # A Aᵀ = n I, and the transform is far quicker than a matrix.
-        K = 1 / (A.norm**2 + rho) * A.H
+    if _has_orthogonal_rows(A):  # The transform is far quicker than a matrix.
+        K = _damped_inverse(A, rho)
     else:
         P = prior.variances() + LEAST_VARIANCE
         if compact:

@@ -6,33 +6,21 @@ import numpy as np
 
 from ...errors import option
 from ...images import Size
-from ...operators import Dense, Hadamard, Operator
+from ...operators import Family, Fourier, Operator
 from ...solvers.primal_dual import laplacian_spectrum
-from .verdict import Finding
+from .steps import likely_steps, steps_advice
+from .verdict import LEAST_READINGS, Finding
 
-LEAST_READINGS = 16  # Fewer show nothing for certain.
 OVERLOAD = 1e30  # Meters write 9.9e37 for a value past their range.
 OVERLOAD_GAP = 10  # Any other marker is this many times the largest true reading.
 CERTAIN = 4  # standard errors
 COMMON = 0.1  # A fault of the wiring or the file shows in this share of acquisitions at least.
 
 
-def covers_every_pixel(A: Operator) -> bool:
-    """Whether the patterns are ±1 everywhere, up to one scale."""
-    if isinstance(A, Hadamard):
-        return True
-    blocks = (abs(block) for block in A.row_blocks())
-    first = next(blocks)
-    return all(np.allclose(block, first[0, 0]) for block in (first, *blocks))
-
-
 def overloads(y: np.ndarray, A: Operator) -> np.ndarray:
     """Booleans (count, m): the few readings that are far larger than any scene could give."""
     size, m = abs(y), y.shape[1]
-    spread_out = isinstance(A, Hadamard) or (
-        isinstance(A, Dense) and np.mean(A.entries != 0) > 0.25
-    )
-    if m < LEAST_READINGS or not spread_out:  # A narrow pattern may land on a star.
+    if m < LEAST_READINGS or not A.is_broad():
         return size >= OVERLOAD
     # A pattern that is all on rightly stands out, and no other can read more than it does.
     white = abs(A.forward(np.ones(A.shape[1])))[:m]
@@ -65,7 +53,7 @@ def exposure_findings(y: np.ndarray, A: Operator) -> Iterator[Finding]:
     y = y * np.sign(y.sum(axis=1, keepdims=True))
     low, middle, high, top = np.quantile(y, [0.1, 0.5, 0.9, 1], axis=1)
     failed = (low > 0.1 * high) & (middle > 0.25 * top) & (np.ptp(y, axis=1) > 0)
-    if failed.mean() < COMMON or not isinstance(A, Hadamard | Dense) or not covers_every_pixel(A):
+    if failed.mean() < COMMON or not A.is_broad() or not A.covers_every_pixel():
         return
     if np.mean(A.forward(np.ones(A.shape[1])) > 0) > 0.8:  # These patterns are mostly on.
         return
@@ -75,9 +63,11 @@ def exposure_findings(y: np.ndarray, A: Operator) -> Iterator[Finding]:
         np.abs(np.diff(first - second)).mean() + 1e-30
     )
     pairs, masks = option("pairs", "interleaved"), option("masks", "01")
-    if wobble < 0.65:
+    if N := likely_steps(y[failed]):
+        advice = steps_advice(N, isinstance(A, Fourier))
+    elif wobble < 0.65:
         advice = f"they look like + and − exposures in turn: pass {pairs}"
-    elif isinstance(A, Hadamard):
+    elif isinstance(A, Family):
         advice = (
             f"they look like on/off masks: pass {masks}, with any dark level as {option('dark')} "
             f"({option('pairs')} is for + and − exposures)"
@@ -120,14 +110,14 @@ def polarity_findings(x: np.ndarray, y: np.ndarray, A: Operator) -> Iterator[Fin
 def steady_offsets(y: np.ndarray, A: Operator, size: Size) -> np.ndarray:
     """The constant c (count,) that stray light or a bias added to every reading; 0 if none shows.
 
-    Every Hadamard pattern is +1 in the first pixel, so c becomes a spike c e there, with e = A⁺1.
+    Every Hadamard pattern is +1 in one pixel, so c becomes a spike c e there, with e = A⁺1.
     The smoothest picture has c = argmin ‖Δ(x − c e)‖². It is believed if the spike is larger than
     the whole range of what is left, or three times that in a sparse scene, where it may be a star.
     """
     from scipy.fft import dctn, idctn
 
     m, n = A.shape
-    if not isinstance(A, Hadamard) or m < LEAST_READINGS:
+    if not isinstance(A, Family) or not A.signed or A.grey or m < LEAST_READINGS:
         return np.zeros(len(y), y.dtype)
     e = A.adjoint(np.ones(m, y.dtype)) / n
     curvature = np.square(laplacian_spectrum(size), dtype=y.dtype)
@@ -135,5 +125,7 @@ def steady_offsets(y: np.ndarray, A: Operator, size: Size) -> np.ndarray:
     c = np.vecdot(y, g) / g.sum()
     rest = A.adjoint(y - c[:, None]) / n
     span, mean = np.ptp(rest, axis=1), rest.mean(axis=1)
-    stands_out = abs(c) * e[0] > np.where(mean > 0.08 * span, 1, 3) * np.maximum(span, 0.5 * mean)
+    stands_out = abs(c) * e.max() > np.where(mean > 0.08 * span, 1, 3) * np.maximum(
+        span, 0.5 * mean
+    )
     return np.where(stands_out & (n * mean > abs(c)), c, 0)

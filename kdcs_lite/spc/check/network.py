@@ -16,10 +16,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ...consistency import chi_square_limit
-from ...operators import Hadamard, Operator, keep_rows
+from ...operators import Family, Operator, keep_rows
 from ..camera import Camera
-from .light import LEAST_READINGS
 from .setups import MOST_READINGS, fineness, other_orders, spectra
+from .verdict import LEAST_READINGS
 
 SAMPLED = 48  # readings whose residual is formed, unless the fast transform gives them all
 STRAY = 0.05  # the mean light, in pixels that were always dark, that marks another kind of scene
@@ -43,7 +43,7 @@ class Expectations:
     def __init__(self, camera: Camera, mu: np.ndarray, mse: float, slack: float) -> None:
         A, (m, n), self.noise = camera.operator, camera.operator.shape, camera.noise
         self.places: slice | np.ndarray = slice(None)
-        if not isinstance(A, Hadamard) and m > SAMPLED:
+        if not isinstance(A, Family) and m > SAMPLED:
             self.places = np.linspace(0, m - 1, SAMPLED).astype(int)
         self.A: Operator = A if isinstance(self.places, slice) else keep_rows(A, self.places)
         # At worst all of the model's error lies in the part of the image that is measured.
@@ -55,20 +55,21 @@ class Expectations:
         dark = mu < 0.005 * mu.max()
         self.dark = (dark / dark.sum()).astype(np.float32) if dark.mean() > 0.1 else None
         self.weights: np.ndarray | None = None
-        if isinstance(camera.patterns, Hadamard) and m >= 2 * LEAST_READINGS:
-            self._expect_spectra(camera, camera.patterns)
+        A_k = camera.patterns
+        if isinstance(A_k, Family) and A_k.sign_changes(camera.size) and m >= 2 * LEAST_READINGS:
+            self._expect_spectra(camera, A_k)
 
-    def _expect_spectra(self, camera: Camera, A: Hadamard) -> None:
+    def _expect_spectra(self, camera: Camera, A: Family) -> None:
         """Columns of `weights`, for |y|: each setup's spectra, then the middle and finest bands."""
         n, places = A.shape[1], np.arange(min(A.shape[0], MOST_READINGS))
         # Half of the spectra are enough to screen, and the other setups get a head start of 3 nats.
-        own, start = spectra(A.rows[places], camera.size)[:, ::2], np.exp(-3 / len(places))
+        own, start = spectra(A.keep(places), camera.size)[:, ::2], np.exp(-3 / len(places))
         others = [
-            spectra(setup.A.rows, setup.size)[:, ::2] * start  # type: ignore[attr-defined]
+            spectra(setup.A, setup.size)[:, ::2] * start  # type: ignore[arg-type]
             for setup in other_orders(A, camera.size, places)
             if not setup.handicap
         ]
-        rank = np.argsort(np.argsort(fineness(A.rows[places], camera.size)[0])) / len(places)
+        rank = np.argsort(np.argsort(fineness(A.keep(places), camera.size)[0])) / len(places)
         middle, finest = (rank > 0.2) & (rank < 0.55), rank > 0.65
         bands = np.transpose([middle / middle.sum(), finest / finest.sum()])
         self.weights = np.hstack([own, *others, bands]).astype(np.float32)

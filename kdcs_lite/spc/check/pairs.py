@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...errors import option
-from ...operators import Hadamard
+from ...operators import Family, Fourier
 from ..camera import Camera
-from .light import LEAST_READINGS
-from .verdict import Finding
+from .steps import likely_steps, steps_advice
+from .verdict import LEAST_READINGS, Finding
 
 
 def _wobble(plus: np.ndarray, minus: np.ndarray) -> np.ndarray:
@@ -32,11 +32,14 @@ def pair_findings(
         The running median of their sums.
     camera : Camera
     """
-    if not isinstance(camera.patterns, Hadamard):
+    if not isinstance(camera.patterns, Family):
         return
     (count, m, _), plus, minus = shown.shape, shown[..., 0], shown[..., 1]
-    y, sums, all_on = plus - minus, plus + minus, camera.patterns.rows[:m] == 0
-    if m >= LEAST_READINGS and good.all() and np.median(_wobble(plus, minus)) > 0.65:
+    y, sums, all_on = plus - minus, plus + minus, camera.patterns.all_on()[:m]
+    if good.all() and (N := likely_steps(shown.reshape(count, -1))):
+        advice = steps_advice(N, isinstance(camera.patterns, Fourier))
+        yield Finding(np.ones(count, bool), "the pairs' sums are not steady", advice)
+    elif m >= LEAST_READINGS and good.all() and np.median(_wobble(plus, minus)) > 0.65:
         everything, problem = np.ones(count, bool), "the pairs' sums are not steady"
         series, rest = shown.reshape(count, -1), np.median(abs(steady), axis=1)
         scatter = np.median(abs(y), axis=1)

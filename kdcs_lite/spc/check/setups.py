@@ -16,17 +16,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import option
+from ...errors import InputError, option
 from ...images import Size
 from ...kernels.variation import slope_step
-from ...operators import ORDERS, Dense, Hadamard, Operator, hadamard_rows, keep_rows
-from ...operators.orders import sequency_rows
+from ...operators import FAMILIES, Dense, Family, Operator, keep_rows
 from ...solvers.inverse import MOST_FACTORED, DampedInverse
-from .light import LEAST_READINGS
-from .verdict import Finding
+from .verdict import LEAST_READINGS, Finding
 
 CLEAR = 8.0  # nats by which another setup must win
 SECOND_MISTAKE = 6.0  # nats against a setup that differs in two ways
+OTHER_FAMILY = 6.0  # nats against another family of patterns
 LEAST_Z = 2.5
 FOLDS, STEPS = 4, 8
 MOST_READINGS = 2048  # The first ones settle it.
@@ -57,7 +56,7 @@ def prediction_scores(y: np.ndarray, inverse: DampedInverse, size: Size) -> np.n
     predicted, step = np.empty_like(c), max(PIXELS_AT_ONCE // (FOLDS * n), 1)
     for start in range(0, len(c), step):
         part = c[start : start + step, None]
-        x = previous = inverse.lift(part * ~held)
+        x = previous = np.ascontiguousarray(inverse.lift(part * ~held))
         q, t = np.zeros((x.size // n, 2, *size), np.float32), np.full(x.size // n, 0.15)
         for _ in range(STEPS):
             v = slope_step(q, x.reshape(-1, *size), previous.reshape(-1, *size), t, 0.1, True)
@@ -68,22 +67,22 @@ def prediction_scores(y: np.ndarray, inverse: DampedInverse, size: Size) -> np.n
     return w.sum(axis=1) / (np.linalg.norm(w, axis=1) + 1e-30)
 
 
-def fineness(rows: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
-    """Two measures (m,) of Hadamard rows: the logs of their number of blocks, and of frequency."""
-    i, j = (
-        np.argsort(sequency_rows(side))[k]
-        for side, k in zip(size, np.divmod(rows, size[1]), strict=True)
-    )
+def fineness(A: Family, size: Size) -> tuple[np.ndarray, np.ndarray]:
+    """Two measures (m,) of A's rows: the logs of their number of blocks, and of their frequency."""
+    i, j = A.sign_changes(size)  # type: ignore[misc]
     return np.log((i + 1) * (j + 1)), np.log(np.hypot(i / size[0], j / size[1]) + 1e-5)
 
 
-def spectra(rows: np.ndarray, size: Size) -> np.ndarray:
-    """1/S (m, k) for k typical spectra S of Hadamard rows: power laws over a floor of noise.
+def spectra(A: Family, size: Size) -> np.ndarray:
+    """1/S (m, k) for k typical spectra S of A's rows: power laws over a floor of noise.
 
     S is a reading's mean size, and its logs sum to 0. Row 0 is left out, by a weight of 0. For
     Laplacian readings, the log-likelihood of the best multiple of S is then −m log Σ |y| / S.
     """
-    blocks, frequency = fineness(rows, size)
+    rows = A.rows
+    if A.sign_changes(size) is None:
+        return (rows > 0).astype(np.float32)[:, None]
+    blocks, frequency = fineness(A, size)
     f = np.array([blocks, frequency, (blocks + frequency) / 2])[:, rows > 0]
     f -= np.quantile(f, 0.7, axis=1, keepdims=True)
     falling = np.concatenate([np.exp(-2 * p * f) for p in (0.7, 1.3, 2)])
@@ -101,9 +100,14 @@ def _spectrum_scores(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return -used.sum() * np.log(np.min(size @ weights[used], axis=1) / size.sum(axis=1))
 
 
-@lru_cache(maxsize=16)
-def _first_rows(order: str, size: Size) -> np.ndarray:
-    return hadamard_rows(order, size)[:MOST_READINGS].copy()
+@lru_cache(maxsize=32)
+def _first_patterns(family: type[Family], order: str, size: Size) -> Family | None:
+    """None if the family has no patterns of that size."""
+    try:
+        whole = family.first(size, order)
+    except InputError:
+        return None
+    return whole.with_rows(whole.rows[:MOST_READINGS])
 
 
 def _swap_advice(size: Size) -> str:
@@ -111,28 +115,38 @@ def _swap_advice(size: Size) -> str:
     return f"height and width swapped, as when images are flattened by columns: pass {swapped}"
 
 
-def other_orders(A: Hadamard, size: Size, places: np.ndarray) -> Iterator[Setup]:
-    """The usual mistakes about Hadamard rows, for the readings at `places` in the sequence."""
-    n, rows = A.shape[1], A.rows[places]
-    if size[0] != size[1]:
-        yield Setup(Hadamard(n, rows), size[::-1], f"they fit {_swap_advice(size)}")
-    if A.rows.min() > 0:
-        yield Setup(
-            Hadamard(n, rows - 1), size, "they fit rows counted from 1: subtract 1 from each"
-        )
-    for shape in dict.fromkeys([size, size[::-1]]) if places[-1] < n else ():
-        for order in ORDERS:
-            other = _first_rows(order, shape)[places]
-            if np.array_equal(other, rows):
+def other_orders(A: Family, size: Size, places: np.ndarray) -> Iterator[Setup]:
+    """The usual mistakes about a family's rows, for the readings at `places` in the sequence."""
+    stated = A.keep(places)
+    if size[0] != size[1] and not A.has_sides:
+        yield Setup(stated, size[::-1], f"they fit {_swap_advice(size)}")
+    if A.rows.min() > 0 and A.unit == "patterns":
+        advice = "they fit rows counted from 1: subtract 1 from each"
+        yield Setup(A.with_rows(stated.rows - 1), size, advice)
+    for shape in dict.fromkeys([size, size[::-1]]) if places[-1] < A.shape[1] else ():
+        for order in A.orders:
+            if (whole := _first_patterns(type(A), order, shape)) is None:
+                continue
+            other = whole.keep(places) if A.has_sides else A.with_rows(whole.rows[places])
+            if np.array_equal(other.rows, stated.rows) and (shape == size or not A.has_sides):
                 continue
             advice = (
                 f"they fit {order} order: pass {option('rows', order, flag=f'--order {order}')}"
             )
             if shape == size:
-                yield Setup(Hadamard(n, other), size, advice)
+                yield Setup(other, size, advice)
             else:
-                advice += f"; and {_swap_advice(size)}"
-                yield Setup(Hadamard(n, other), shape, advice, SECOND_MISTAKE)
+                yield Setup(other, shape, f"{advice}; and {_swap_advice(size)}", SECOND_MISTAKE)
+
+
+def _other_families(A: Family, size: Size, places: np.ndarray) -> Iterator[Setup]:
+    """Each other signed family, in its usual order. On/off masks show by their one sign."""
+    for name, family in FAMILIES.items():
+        if not isinstance(A, family) and family.signed and places[-1] < A.shape[1]:
+            whole = _first_patterns(family, family.orders[0], size)
+            advice = f"they fit {name} patterns in {family.orders[0]} order: pass "
+            if whole is not None:
+                yield Setup(whole.keep(places), size, advice + option("family", name), OTHER_FAMILY)
 
 
 def _other_matrices(y: np.ndarray, A: Dense, size: Size) -> Iterator[Setup]:
@@ -155,13 +169,13 @@ def setup_findings(
     inverse: DampedInverse | None = None,
     among: np.ndarray | bool = True,
 ) -> Iterator[Finding]:
-    """Acquisitions that another order, size or matrix explains clearly better.
+    """Acquisitions that another order, size, family or matrix explains clearly better.
 
     Parameters
     ----------
     y : ndarray (count, m)
     A : Operator
-        The stated patterns. Only Hadamard rows and dense matrices have alternatives.
+        The stated patterns. Only families and dense matrices have alternatives.
     size : (int, int)
     kept : ndarray of bool (m,)
         The readings to use.
@@ -170,17 +184,21 @@ def setup_findings(
     among : ndarray of bool (count,), optional
         The acquisitions to test, where the others are known to fit.
     """
-    places = np.flatnonzero(kept[: MOST_READINGS if isinstance(A, Hadamard) else MOST_FACTORED])
-    if len(places) < LEAST_READINGS or not isinstance(A, Hadamard | Dense):
+    places = np.flatnonzero(kept[: MOST_READINGS if isinstance(A, Family) else MOST_FACTORED])
+    if len(places) < LEAST_READINGS or not isinstance(A, Family | Dense):
         return
     y = y[:, places].astype(float)
     stated = Setup(A if len(places) == len(kept) else keep_rows(A, places), size)
-    if isinstance(A, Hadamard):
-        setups = [stated, *other_orders(A, size, places)]
-        L = np.array([_spectrum_scores(y, spectra(s.A.rows, s.size)) for s in setups])  # type: ignore[attr-defined]
+    if isinstance(A, Family):
+        setups = [stated, *other_orders(A, size, places), *_other_families(A, size, places)]
+        weights = [spectra(s.A, s.size) for s in setups]  # type: ignore[arg-type]
+        L = np.array([_spectrum_scores(y, w) for w in weights])
+        # Patterns that are all equally fine have no spectrum: only prediction can favour them.
+        flat = np.array([[w.shape[1] == 1] for w in weights])
+        L = np.where(flat, np.minimum(L[0], 0), L)
         L -= np.array([[s.handicap] for s in setups])
-        reach = CLEAR + min(len(places), 1024) / 25  # about the most that prediction makes up
-        contending = (L > 3) & (L[0] - L < reach)
+        reach = CLEAR + len(places) / 25  # about the most that prediction can make up
+        contending = np.where(flat, L.max(axis=0) <= 3, (L > 3) & (L[0] - L < reach))
     else:
         setups = [stated, *_other_matrices(y, stated.A, size)]  # type: ignore[arg-type]
         L = np.zeros((len(setups), len(y)))

@@ -8,6 +8,8 @@ import numpy as np
 
 from ...consistency import Fit, enforce
 
+LEAST_READINGS = 16  # Fewer show nothing for certain.
+
 
 class Finding(NamedTuple):
     """A `problem` in the acquisitions that `failed` (count,), and the `advice` that cures it."""
