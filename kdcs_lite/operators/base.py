@@ -274,7 +274,7 @@ class Scaled(Operator):
     """
 
     def __init__(self, operator: Operator, factor: complex) -> None:
-        self.operator, self.shape = operator, operator.shape
+        self.operator, self.shape, self.detectors = operator, operator.shape, operator.detectors
         self.factor = np.asarray(factor).item()  # A Python number never widens float32.
         self.dtype = np.result_type(operator.dtype, self.factor)
 

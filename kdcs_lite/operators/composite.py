@@ -33,6 +33,7 @@ class Product(Operator):
             raise InputError(f"operators of shapes {shapes} cannot be multiplied")
         self.factors, self.shape = factors, (shapes[0][0], shapes[-1][1])
         self.dtype = np.result_type(*(A.dtype for A in factors))
+        self.detectors = max(A.detectors for A in factors if A.shape[0] == self.shape[0])
 
     def _forward(self, x: np.ndarray) -> np.ndarray:
         for A in reversed(self.factors):

@@ -97,7 +97,7 @@ class Noise:
             # A NumPy number would widen float32.
             object.__setattr__(self, name, float(getattr(self, name)))
 
-    def light(self, x: np.ndarray, Ax: np.ndarray) -> np.ndarray:
+    def light(self, x: np.ndarray, Ax: np.ndarray, detectors: int = 1) -> np.ndarray:
         """The light behind each reading.
 
         Parameters
@@ -105,12 +105,15 @@ class Noise:
         x : ndarray, (..., n)
         Ax : ndarray, (..., m)
             The readings without noise.
+        detectors : int
+            How many share the scene's light. Each is taken to get an even share.
 
         Returns
         -------
         ndarray, (..., m)
         """
-        return np.maximum(abs(Ax), x.sum(axis=-1, keepdims=True)) if self.signed else abs(Ax)
+        total = x.sum(axis=-1, keepdims=True) / detectors
+        return np.maximum(abs(Ax), total) if self.signed else abs(Ax)
 
     def read(self, A: Operator, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Noisy readings of signals.
@@ -128,7 +131,7 @@ class Noise:
         x = checks.floating(x)
         y = A.forward(x)
         if self.photon:
-            light = self.light(x, y).astype(np.float64)
+            light = self.light(x, y, A.detectors).astype(np.float64)
             plus, minus = (rng.poisson((light + s * y) / (2 * self.photon)) for s in (1, -1))
             y = (self.photon * (plus - minus)).astype(y.dtype)
         if self.gaussian or self.drift:

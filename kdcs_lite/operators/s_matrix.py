@@ -145,15 +145,11 @@ def s_sequence(n: int) -> np.ndarray:
         return (~zero).astype(np.uint8)
     if construction == "squares":
         return (_legendre(n) >= 0).astype(np.uint8)
-    root = math.isqrt(n)
-    sides = range(max(root - 16, 1), root + 17)
-    sizes = [(h, w) for h in sides for w in range(h, h + 9) if _construction(h * w)]
-    near = sorted(sorted(sizes, key=lambda size: abs(size[0] * size[1] - n))[:3])
-    listed = ", ".join(f"{h}x{w}" for h, w in near)
+    sides = (p for p in range(1, 4 * math.isqrt(n) + 16) if _construction(p * (p + 2)))
+    near = sorted(sorted(sides, key=lambda p: abs(p * (p + 2) - n))[:3])
     raise InputError(
         f"no cyclic S-matrix has {n} pixels: that needs 2^k − 1, a product of twin primes, or a "
-        f"prime of the form 4k + 3. Sizes that fit: {listed + ', ' if near else ''}31x33, 63x65, "
-        "127x129"
+        f"prime of the form 4k + 3. Sizes that fit: {', '.join(f'{p}x{p + 2}' for p in near)}"
     )
 
 

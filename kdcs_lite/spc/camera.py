@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks
-from ..errors import InputError
+from ..errors import InputError, option
 from ..files import open_archive, save_values
 from ..files.atomic import PathLike
 from ..files.codec import register
@@ -87,6 +87,11 @@ class Camera:
         A = as_operator(patterns)
         probes = np.random.default_rng(0).random((8, A.shape[1])) ** 64  # a few bright pixels each
         signed = (A.entries if isinstance(A, Dense) else A.forward(probes)).real.min() < -1e-9
+        if block is None and A.shape[1] != size[0] * size[1] and A.shape[1] ** 0.5 % 1 == 0:
+            raise InputError(
+                f"patterns of {A.shape[1]} pixels do not fit images of {size[0]}x{size[1]}: check "
+                f"the size, or pass {option('block', round(A.shape[1] ** 0.5))} for blocks"
+            )
         A = A if block is None else Blocks(A, size, block)
         return cls(size, A, A, Noise(signed=bool(signed)))
 

@@ -120,6 +120,7 @@ def reconstruct(
         if s_part is not None:
             variance[items] = np.mean(np.square(s_part, dtype=float), axis=1)
             allowed[items] = variance[items] + IMPERFECTION * part.var(axis=(1, 2), dtype=float)
+            allowed[items] += 1e-8 * np.mean(np.square(part, dtype=float), axis=(1, 2))  # rounding
 
     # `linear` is the exact inverse whatever the patterns, so there another setup is only a warning.
     before, findings = (

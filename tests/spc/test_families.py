@@ -177,6 +177,25 @@ def test_blocks_show_their_patterns_together():
     assert np.array_equal(readings.valid.reshape(12, 24), np.tile(np.arange(24) < 10, (12, 1)))
 
 
+def test_a_block_has_the_photon_noise_of_its_own_light():
+    camera = Camera.of(32, hadamard(64)[1:33], block=8)
+    y = camera.simulated(photons=10).read(np.ones((8, 32, 32)))
+    assert y.var() == pytest.approx(64 / 10, rel=0.1)
+
+
+def test_a_detector_that_bends_under_the_first_frames_raises_no_alarm():
+    camera = Camera.from_family("cosine", 32, count=100)
+    pairs = np.tensordot(np.array(list(spc.frames(camera))) / 255, X)
+    for raw, shown, layout in ((pairs, camera, "interleaved"), (FOUR.flatten(), FOURIER, None)):
+        raw[:3] *= [0.95, 1, 1.05]
+        assert prepare_readings(raw, shown, Layout(layout)).valid.all()
+
+
+def test_a_flat_scene_passes_through_an_s_matrix():
+    camera = Camera.from_family("s-matrix", (15, 17), count=127)
+    assert spc.reconstruct(camera.read(np.full((15, 17), 0.3)), camera, "tikhonov").fit.ok
+
+
 def test_the_command_line_offers_every_family_and_order():
     assert set(spc_options.FAMILIES) == set(FAMILIES)
     assert set(spc_options.ORDERS) == {order for f in FAMILIES.values() for order in f.orders}

@@ -157,7 +157,8 @@ def calibrate(
     gains = channel_gains(chosen.operator, held) if len(gains) > 1 else gains * chosen.gain
     X_held, Y_held = pairs(held)
     unknown = chosen.dense.variance(X_held) if chosen.dense else np.zeros(len(X_held))
-    noise = fit_noise(camera.noise, X_held, Y_held, chosen.operator.forward(X_held), unknown)
+    predicted, detectors = chosen.operator.forward(X_held), chosen.operator.detectors
+    noise = fit_noise(camera.noise, X_held, Y_held, predicted, unknown, detectors)
     if len(held) > len(x) // 20 or len(gains) > 1:  # Few pairs are worth fitting again, with all.
         chosen = _Fitter(camera, *pairs(order), radius).fit(chosen.kinds)
         gains = gains * chosen.gain

@@ -12,7 +12,12 @@ ROUNDING = 1e-5  # residuals below this share of the readings are float32's own
 
 
 def fit_noise(
-    kind: Noise, X: np.ndarray, Y: np.ndarray, predicted: np.ndarray, explained: np.ndarray
+    kind: Noise,
+    X: np.ndarray,
+    Y: np.ndarray,
+    predicted: np.ndarray,
+    explained: np.ndarray,
+    detectors: int = 1,
 ) -> Noise:
     """The fewest terms of  var = explained + gaussian² + drift² ‖x‖² + photon · light  that fit.
 
@@ -24,6 +29,8 @@ def fit_noise(
         Held-out signals, their readings, and the readings that the operator predicts.
     explained : ndarray (count,)
         The variance that the calibration's own uncertainty accounts for.
+    detectors : int
+        How many share the scene's light.
 
     Returns
     -------
@@ -33,7 +40,7 @@ def fit_noise(
     observed = np.mean((Y - predicted) ** 2, axis=1)
     base = explained + ROUNDING**2 * np.mean(Y**2) + 1e-30
     terms = np.column_stack(
-        [np.ones(count), np.vecdot(X, X), kind.light(X, predicted).mean(axis=1)]
+        [np.ones(count), np.vecdot(X, X), kind.light(X, predicted, detectors).mean(axis=1)]
     )
 
     fits = []

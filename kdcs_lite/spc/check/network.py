@@ -51,6 +51,7 @@ class Expectations:
         power = np.mean(A.forward(probes - probes.mean(axis=1, keepdims=True)) ** 2)
         self.steady = float(camera.noise.gaussian**2 + power * mse * max(n / m, 1))
         self.drift = camera.noise.drift**2 + camera.uncertainty**2
+        self.photon = camera.noise.photon / A.detectors
         self.limit = float(slack * chi_square_limit(self.A.shape[0], 1e-3))
         dark = mu < 0.005 * mu.max()
         self.dark = (dark / dark.sum()).astype(np.float32) if dark.mean() > 0.1 else None
@@ -83,8 +84,8 @@ class Expectations:
         if self.drift or leak:
             flat = x.reshape(len(x), -1)
             variance = variance + (self.drift + leak) / channels * np.vecdot(flat, flat)
-        if self.noise.photon:
-            variance = variance + self.noise.photon / channels * x.sum(axis=(1, 2))
+        if self.photon:
+            variance = variance + self.photon / channels * x.sum(axis=(1, 2))
         return variance
 
     def too_noisy(self, s: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -36,15 +36,16 @@ def pair_findings(
         return
     (count, m, _), plus, minus = shown.shape, shown[..., 0], shown[..., 1]
     y, sums, all_on = plus - minus, plus + minus, camera.patterns.all_on()[:m]
-    if good.all() and (N := likely_steps(shown.reshape(count, -1))):
-        advice = steps_advice(N, isinstance(camera.patterns, Fourier))
-        yield Finding(np.ones(count, bool), "the pairs' sums are not steady", advice)
-    elif m >= LEAST_READINGS and good.all() and np.median(_wobble(plus, minus)) > 0.65:
+    if m >= LEAST_READINGS and good.all() and np.median(_wobble(plus, minus)) > 0.65:
         everything, problem = np.ones(count, bool), "the pairs' sums are not steady"
         series, rest = shown.reshape(count, -1), np.median(abs(steady), axis=1)
         scatter = np.median(abs(y), axis=1)
         judge_row_0 = all_on[0] and scatter.all()  # A few photons are mostly zeros.
-        if np.median(_wobble(series[:, :m], series[:, m:])) < 0.4:
+        if N := likely_steps(series):
+            yield Finding(
+                everything, problem, steps_advice(N, isinstance(camera.patterns, Fourier))
+            )
+        elif np.median(_wobble(series[:, :m], series[:, m:])) < 0.4:
             advice = (
                 "all + exposures seem to come before all − ones: save them as two columns, and "
                 f"pass {option('pairs', 'columns')}"

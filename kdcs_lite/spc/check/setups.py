@@ -117,13 +117,17 @@ def _swap_advice(size: Size) -> str:
 
 def other_orders(A: Family, size: Size, places: np.ndarray) -> Iterator[Setup]:
     """The usual mistakes about a family's rows, for the readings at `places` in the sequence."""
+    if not A.signed:  # Every order of cyclic masks gives pictures with the same spectrum.
+        return
     stated = A.keep(places)
-    if size[0] != size[1] and not A.has_sides:
+    # Without a spectrum to go by, stripes of one width look like a swap of the sides.
+    shapes = dict.fromkeys([size, size[::-1]] if A.sign_changes(size) else [size])
+    if len(shapes) > 1 and not A.has_sides:
         yield Setup(stated, size[::-1], f"they fit {_swap_advice(size)}")
     if A.rows.min() > 0 and A.unit == "patterns":
         advice = "they fit rows counted from 1: subtract 1 from each"
         yield Setup(A.with_rows(stated.rows - 1), size, advice)
-    for shape in dict.fromkeys([size, size[::-1]]) if places[-1] < A.shape[1] else ():
+    for shape in shapes if places[-1] < A.shape[1] else ():
         for order in A.orders:
             if (whole := _first_patterns(type(A), order, shape)) is None:
                 continue

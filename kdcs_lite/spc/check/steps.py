@@ -1,5 +1,6 @@
 """Whether series (count, values) are Fourier phase steps, and how many to a frequency."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +9,7 @@ from ...errors import option
 from .verdict import LEAST_READINGS, Finding
 
 CLEAR = 3.0  # times by which another arrangement's sums must be steadier, in power
+FIRST = 12  # values left out: a real detector bends under the first frames, which are all on
 
 
 def unsteadiness(series: np.ndarray, N: int) -> float:
@@ -15,13 +17,18 @@ def unsteadiness(series: np.ndarray, N: int) -> float:
 
     The exposures of one frequency sum to N/2 · Σ x, so the right N leaves only the noise.
     """
+    series = series[:, FIRST * N // math.gcd(FIRST, N) :]
     groups = series[:, : series.shape[1] // N * N].reshape(len(series), -1, N)
-    return _power(np.diff(groups.sum(axis=2, dtype=float))) / (2 * N)
+    return _power(np.diff(groups.sum(axis=2, dtype=float))) / (2 * N) + _rounding(series)
 
 
 def _power(values: np.ndarray) -> float:
     """The median over the acquisitions of the mean square."""
     return float(np.median(np.mean(np.square(values, dtype=float), axis=1)))
+
+
+def _rounding(series: np.ndarray) -> float:
+    return 1e-10 * _power(series)
 
 
 def likely_steps(series: np.ndarray) -> int | None:
@@ -45,26 +52,23 @@ def steps_advice(N: int, stated: bool) -> str:
 def step_findings(shown: np.ndarray, phi: np.ndarray) -> Iterator[Finding]:
     """Exposures (count, frequencies, N) that are not those of the phases φ (N,)."""
     count, frequencies, N = shown.shape
-    if frequencies < LEAST_READINGS:
+    if frequencies < LEAST_READINGS + FIRST:
         return
     series, everything = shown.reshape(count, -1), np.ones(count, bool)
     stated = unsteadiness(series, N)
-    rounding = 1e-10 * _power(series)
     rivals = {steps_advice(k, True): unsteadiness(series, k) for k in (3, 4) if k % N and N % k}
     for skip in range(1, N):
-        # The first frequency differs most from the rest, so the stated sums are judged without it.
-        later = unsteadiness(series[:, skip:], N)
-        if CLEAR * later < unsteadiness(series[:, N:], N):
-            rivals[f"they are steady {skip} value(s) later: pass {option('offset', skip)}"] = later
-    best = min(rivals, key=rivals.__getitem__, default=None)
-    if best and CLEAR * rivals[best] + rounding < stated:
+        advice = f"they are steady {skip} value(s) later: pass {option('offset', skip)}"
+        rivals[advice] = unsteadiness(series[:, skip:], N)
+    best = min(rivals, key=rivals.__getitem__)
+    if CLEAR * rivals[best] < stated:
         yield Finding(everything, f"the sums of {N} phase steps are not steady", best)
     elif N == 4:
         # Opposite phases sum to Σ x too, so Σ D_φ cos 2φ = 0.
-        twice = np.cos(2 * (phi - phi[0]))
+        later, twice = shown[:, 1:], np.cos(2 * (phi - phi[0]))
         orders = {"0,90,180,270": [1, -1, 1, -1], "0,180,90,270": [1, 1, -1, -1]}
         for degrees, signs in orders.items():
-            if CLEAR * _power(shown @ signs) + rounding < _power(shown @ twice):
+            if CLEAR * (_power(later @ signs) + _rounding(series)) < _power(later @ twice):
                 phases = option(
                     "phases", list(map(int, degrees.split(","))), flag=f"--phases {degrees}"
                 )
