@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ..consistency import Fit, which_failed
 from ..errors import InputError, option
 from ..images import from_signals
+from ..kernels.threads import blas_threads
 from ..operators import keep_rows
 from ..solvers.inverse import DampedInverse
 from .check import light
@@ -66,8 +67,10 @@ def reconstruct_with(
     fit = Fit(residual, ~misfit)
     suspect = misfit | noisy | disordered
     if not force and np.count_nonzero(suspect):
-        judged(fit, _mistakes(model, y, usual_readings(groups), suspect, declared), force)
-        fit = _with_better_method(model, x, y, groups, fit, noisy, s)
+        with blas_threads(1):  # Its waiting threads would slow the network's.
+            kept = usual_readings(groups)
+            judged(fit, _mistakes(model, y, kept, suspect, misfit | noisy, declared), force)
+            fit = _with_better_method(model, x, y, groups, fit, noisy, s)
     if level is not None:
         fit = Fit(residual, fit.passed & level.passed, level.notes + fit.notes)
     return Pictures.of(from_signals(x, (*model.camera.size, *np.shape(values)[2:])), fit)
@@ -80,7 +83,11 @@ def reading_levels(y: np.ndarray) -> np.ndarray:
 
 
 def _blind_to(model: "Model", kept: np.ndarray) -> "Model":
-    return model if kept.all() else replace(model, sensing=model.sensing.without(~kept))
+    if kept.all():
+        return model
+    blind = replace(model, sensing=model.sensing.without(~kept))
+    blind.unrolled.never_record("it serves one call, which is quicker than a recording")
+    return blind
 
 
 def _screened(model: "Model", y: np.ndarray, groups: Groups) -> tuple[np.ndarray, ...]:
@@ -135,7 +142,12 @@ def check_levels(
 
 
 def _mistakes(
-    model: "Model", y: np.ndarray, kept: np.ndarray, suspect: np.ndarray, declared: bool
+    model: "Model",
+    y: np.ndarray,
+    kept: np.ndarray,
+    suspect: np.ndarray,
+    misfit: np.ndarray,
+    declared: bool,
 ) -> Iterator[Finding]:
     """The mistakes that no method could recover from."""
     grey, A, size = y.mean(axis=1), model.camera.patterns, model.camera.size
@@ -145,9 +157,10 @@ def _mistakes(
     for failed, problem, advice in setup_findings(grey, A, size, kept, among=suspect):
         yield Finding(failed, problem, f"{advice}, with a model that was trained for that or none")
     # The model's own pictures cannot be negative, so ask it what the opposite readings show.
-    x = np.zeros((len(y), A.shape[1]), np.float32)
-    x[suspect] = np.mean(model.estimate(y[suspect]) - model.estimate(-y[suspect]), axis=1)
-    yield from light.polarity_findings(x, grey, model.camera.operator)
+    if misfit.any():
+        x = np.zeros((len(y), A.shape[1]), np.float32)
+        x[misfit] = np.mean(model.estimate(y[misfit]) - model.estimate(-y[misfit]), axis=1)
+        yield from light.polarity_findings(x, grey, model.camera.operator)
 
 
 def _with_better_method(

@@ -104,6 +104,10 @@ class Model:
             replays[function] = Replay(lambda _, batch: function(model, batch))
         return replays[function]
 
+    def never_record(self, reason: str) -> None:
+        """From now on, `estimate` runs as plain NumPy."""
+        self.replay_of(Model._estimate).refusal = reason
+
     def _estimate(self, observed: Arrays) -> Any:
         return self.network.estimate(self.params, **observed)
 

@@ -57,8 +57,11 @@ class Expectations:
         self.dark = (dark / dark.sum()).astype(np.float32) if dark.mean() > 0.1 else None
         self.weights: np.ndarray | None = None
         A_k = camera.patterns
-        if isinstance(A_k, Family) and A_k.sign_changes(camera.size) and m >= 2 * LEAST_READINGS:
-            self._expect_spectra(camera, A_k)
+        self.nominal = None if A is A_k else A_k
+        # If training left pixels dark, the residual shows noise and another order lights them.
+        graded = isinstance(A_k, Family) and A_k.sign_changes(camera.size)
+        if self.dark is None and graded and m >= 2 * LEAST_READINGS:
+            self._expect_spectra(camera, A_k)  # type: ignore[arg-type]
 
     def _expect_spectra(self, camera: Camera, A: Family) -> None:
         """Columns of `weights`, for |y|: each setup's spectra, then the middle and finest bands."""
@@ -125,9 +128,10 @@ class Expectations:
         if self.weights is None or (kept is not None and kept.mean() < 0.9):
             return residual, misfit, misfit, misfit
         sums = abs(y[:, 0, : self.first]).dot(self.weights)
-        disordered = sums[:, :-2].argmin(axis=1) >= self.own_spectra
-        if self.dark is not None:  # Noise takes dark pixels below 0, so the residual shows it.
-            return residual, misfit, misfit, disordered
+        clean = sums
+        if self.nominal is not None:  # The patterns' own error would flatten the spectrum.
+            clean = abs(self.nominal._forward(x[:, 0])[:, : self.first]).dot(self.weights)
+        disordered = clean[:, :-2].argmin(axis=1) >= self.own_spectra
         allowed = 3 * (self._variance(x, self.leak) if self.leak else variance)
         noisy = sums[:, -1] > np.maximum(0.73 * sums[:, -2], allowed**0.5)
         return residual, misfit, noisy, disordered
