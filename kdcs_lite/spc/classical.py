@@ -1,6 +1,7 @@
 """Images without training of one's own."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,7 @@ from .camera import Camera
 from .check import light
 from .check.setups import setup_findings
 from .check.verdict import Pictures, judged
+from .joint import pooled, solve_together
 from .readings import Readings, unpacked
 
 METHODS = ("auto", "general", "blend", "linear", *PENALTIES)
@@ -34,6 +36,8 @@ def reconstruct(
     noise: ArrayLike | None = None,
     gain: ArrayLike | None = None,
     valid: ArrayLike | None = None,
+    joint: bool | None = None,
+    neighbours: bool | None = None,
     errors: bool = False,
     force: bool = False,
     show_progress: bool = False,
@@ -59,6 +63,11 @@ def reconstruct(
         The readings' units, in place of the camera's: one, or one for each channel.
     valid : array_like of bool (m,) or (count, m), optional
         False for readings to leave out.
+    joint : bool, optional
+        Whether to solve the channels together, in a basis of their own spectra. "auto" does.
+    neighbours : bool, optional
+        Whether the acquisitions are frames in time, which use their neighbours where that predicts
+        better. By default "auto" takes them so if most neighbours show nearly the same scene.
     errors : bool
         Also find the `error` of each pixel: nine in ten lie within it of the truth.
     force : bool
@@ -87,6 +96,13 @@ def reconstruct(
         checks.one_of(method, METHODS, "method")
     if method not in PENALTIES and weight is not None:
         raise InputError(f"a weight needs one of these methods: {', '.join(PENALTIES)}")
+    if (joint or neighbours) and (method == "linear" or weight is not None):
+        both = f"{option('joint')} and {option('neighbours')}"
+        raise InputError(f"{both} need a method that finds its own weight, which linear does not")
+    by_default = method == "auto" or isinstance(method, general.GeneralModel)
+    joint = by_default if joint is None else joint
+    neighbours = neighbours if by_default else bool(neighbours)
+    each = partial(solve, size=camera.size, method=method, weight=weight)
     values, valid, noise, declared = unpacked(readings, valid, noise)
     y, groups = camera.usable_readings(values, valid, gain)
     (count, channels, _), n = y.shape, camera.patterns.shape[1]
@@ -100,7 +116,7 @@ def reconstruct(
 
     x, offsets = np.empty((count, channels, n), y.dtype), np.zeros((count, channels))
     power, variance, allowed = np.full((3, count), np.nan)
-    bounds = np.empty_like(x) if errors else None
+    bounds, shared = np.empty_like(x) if errors else None, np.zeros(count, bool)
     for kept, items in groups:
         A = camera.operator if kept.all() else keep_rows(camera.operator, kept)
         if not A.forward(np.ones(n)).any():
@@ -113,9 +129,14 @@ def reconstruct(
         if method != "linear":
             offsets[items] = c = camera_offsets(part, camera, kept)
             part = part - c[..., None]
-        x[items], s_part = solve(inverse, part, camera.size, method, weight, s_part, show_progress)
+        x[items], s_part, shared[items] = solve_together(
+            each, inverse, part, camera.size, s_part, joint, neighbours, show_progress
+        )
         if bounds is not None:
-            bounds[items] = general.error_bounds(x[items], inverse, part, camera.size, s_part)
+            known, left = part, s_part
+            if shared[items].any() or (joint and channels > 1):
+                known, left = pooled(inverse, part, camera.size, s_part, joint, shared[items])
+            bounds[items] = general.error_bounds(x[items], inverse, known, camera.size, left)
         power[items] = np.mean(np.square(part - A.forward(x[items]), dtype=float), axis=(1, 2))
         if s_part is not None:
             variance[items] = np.mean(np.square(s_part, dtype=float), axis=1)
@@ -137,6 +158,11 @@ def reconstruct(
     advice = f"check the patterns, their sequence and {option('noise')}"
     own = enforce(Fit(residual, passed), otherwise=advice, force=force)
     fit = Fit(residual, fit.passed & passed, (*fit.notes, *own.notes, *offset_notes(offsets)))
+    if shared.any():
+        fit = fit.noting(
+            f"{shared.sum()} of {count} frames use their neighbours, which predict them better "
+            f"({option('neighbours', False, flag='--no-neighbours')} solves each alone)"
+        )
     shape = (*camera.size, *np.shape(values)[2:])
     error = None if bounds is None else from_signals(bounds, shape)
     return Pictures.of(from_signals(x, shape), fit, error)
