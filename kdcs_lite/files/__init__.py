@@ -3,7 +3,9 @@
 from .archive import Archive, archive_kind, open_archive, save_archive, save_values
 from .arrays import Selection, contents, read, read_array, source_file, write_array
 from .atomic import atomic_write
+from .cubes import colour_view, wavelengths_in
 from .digests import digest
+from .growing import follow
 from .pictures import read_images, read_scenes, write_pictures
 from .reports import write_table
 from .tables import Table
@@ -16,8 +18,10 @@ __all__ = [
     "Variable",
     "archive_kind",
     "atomic_write",
+    "colour_view",
     "contents",
     "digest",
+    "follow",
     "open_archive",
     "read",
     "read_array",
@@ -26,6 +30,7 @@ __all__ = [
     "save_archive",
     "save_values",
     "source_file",
+    "wavelengths_in",
     "write_array",
     "write_pictures",
     "write_table",

@@ -26,13 +26,19 @@ class Selection:
     array : ndarray
     description : str
         Where it came from, such as "512 values from column 1 (CH1), lines 3 to 514".
+    columns : tuple of int
+        Those of a table that it came from.
+    headings : tuple of str
+        Theirs; "" where a column has none.
     """
 
     array: np.ndarray
     description: str
+    columns: tuple[int, ...] = ()
+    headings: tuple[str, ...] = ()
 
 
-def _split(source: PathLike) -> tuple[Path, str | None]:
+def split_source(source: PathLike) -> tuple[Path, str | None]:
     """The file and the name in `FILE:NAME`. A file's own name may have a colon too."""
     text = str(source)
     for place in reversed([i for i, character in enumerate(text) if character == ":"]):
@@ -44,7 +50,7 @@ def _split(source: PathLike) -> tuple[Path, str | None]:
 
 def source_file(source: PathLike) -> Path:
     """The file in `FILE` or `FILE:NAME`."""
-    return _split(source)[0]
+    return split_source(source)[0]
 
 
 def contents(
@@ -139,7 +145,7 @@ def read(
     ...     read(path, column="CH1").description
     '2 values from column 1 (CH1), lines 2 to 3'
     """
-    path, name = _split(source)
+    path, name = split_source(source)
     held = contents(path, decimal=decimal, header_lines=header_lines)
     with reading(path, f"a {path.suffix.lower() or 'data'} file"):
         tables = {key: item for key, item in held.items() if isinstance(item, Table)}
@@ -153,7 +159,7 @@ def read(
             )
         if name not in tables:
             name, column = first, column if name is None else name
-        return _from_table(tables[name], name, column, gaps, width, path.name)
+        return from_table(tables[name], name, column, gaps, width, path.name)
 
 
 def _from_variables(
@@ -174,9 +180,10 @@ def _from_variables(
     return Selection(array, f"an array {array.shape} of {array.dtype.name}{where}")
 
 
-def _from_table(
+def from_table(
     table: Table, sheet: str, column: Columns | None, gaps: bool, width: int | None, file: str
 ) -> Selection:
+    """The chosen columns of a table, as `read` takes them."""
     chosen = None
     if column is not None:
         chosen = choose_columns(column, table.columns[-1] + 1, table.headings)
@@ -196,7 +203,8 @@ def _from_table(
         remark += "; NaN for " + ", ".join(f"{gap.cell[:20]!r} on line {gap.line}" for gap in lost)
     size = values.size if 1 in values.shape else "{} x {}".format(*values.shape)
     where = f"sheet {sheet}, " * bool(sheet) + table.describe(columns)
-    return Selection(values, f"{size} values from {where}{remark}")
+    headings = tuple("".join(table.headings[j : j + 1]) for j in columns)
+    return Selection(values, f"{size} values from {where}{remark}", (*map(int, columns),), headings)
 
 
 def read_array(
@@ -222,7 +230,7 @@ def read_array(
     return read(source, column=column, decimal=decimal, header_lines=header_lines, gaps=gaps).array
 
 
-def write_array(path: PathLike, array: np.ndarray) -> None:
+def write_array(path: PathLike, array: np.ndarray, **beside: np.ndarray) -> None:
     """Write .npy, .mat (as the variable `data`), .csv or .txt.
 
     Parameters
@@ -231,6 +239,8 @@ def write_array(path: PathLike, array: np.ndarray) -> None:
         Its ending gives the format.
     array : ndarray
         For text, real and with at most two axes.
+    **beside : ndarray
+        More variables, which only a .mat keeps.
     """
     suffix = Path(path).suffix.lower()
     if suffix not in WRITABLE:
@@ -243,7 +253,7 @@ def write_array(path: PathLike, array: np.ndarray) -> None:
         elif suffix == ".mat":
             from scipy.io import savemat
 
-            savemat(file, {"data": array})
+            savemat(file, {"data": array, **beside})
         else:
             style = "%d" if array.dtype.kind in "biu" else "%#.17g"
             np.savetxt(file, array, style, "," if suffix == ".csv" else "\t")

@@ -30,15 +30,24 @@ def optional_library(name: str, what: str) -> Any:
 
 
 def read_text(path: Path) -> str:
-    """The text, with "\\n" after each record and "\\r" for a line break within a quoted cell."""
-    from charset_normalizer import from_bytes
+    """A file's text, as `decoded` gives it."""
+    return decoded(_content(path))
 
+
+def _content(path: Path) -> bytearray:
     content = bytearray()
     with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
         while block := file.read(1 << 22):
             content += block
             if max(len(content), path.stat().st_size) > MOST_BYTES:
                 raise InputError(f"text past {MOST_BYTES >> 30} GB is refused: save it as .npy")
+    return content
+
+
+def decoded(content: bytes | bytearray) -> str:
+    """The text, with "\\n" after each record and "\\r" for a line break within a quoted cell."""
+    from charset_normalizer import from_bytes
+
     # Columns of numbers look like noise to a test for prose, so that test only ranks encodings.
     matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=100)
     text = str(min(matches, key=lambda match: (match.chaos > 2, _ENCODINGS.index(match.encoding))))
