@@ -21,7 +21,7 @@ API = {
         Camera.hadamard Camera.of Camera.simulated Camera.read Camera.gain_from_white
         Camera.save Camera.load frames write_patterns Layout prepare_readings Readings reconstruct
         calibrate calibration_report train Recipe Architecture Model Model.reconstruct Model.save
-        Model.load score""",
+        Model.load Live Live.add Live.picture score""",
     "mimo": """detect Detection Constellation Link rayleigh measured_channels error_rates Point
         save_error_rates train Recipe EP DetNet Model Model.save Model.load""",
     "design": """fit Design Design.matrix Design.recover Design.save Design.load make_decoder Task
@@ -40,7 +40,7 @@ API = {
         Model.stages Model.save Model.load Input""",
     "training": "train Settings shuffled Stage Distillation distillation_loss",
     "files": """contents Table Table.numbers Variable read Selection read_array write_array
-        read_scenes read_images write_pictures digest""",
+        read_scenes read_images write_pictures wavelengths_in colour_view follow digest""",
     "images": "as_images to_signals",
     "metrics": "psnr ssim",
     "datasets": "mnist_sample load_mnist power_law_sparse",

@@ -51,7 +51,12 @@ def add_text_options(parser: Any) -> None:
 
 
 def take(source: str, args: Args, main: bool = False, **options: Any) -> Any:
-    """The array in `source`, after one line that says what was taken from the file.
+    """The array of `select`."""
+    return select(source, args, main, **options).array
+
+
+def select(source: str, args: Args, main: bool = False, **options: Any) -> Any:
+    """The `files.Selection` in `source`, after one line that says what was taken from the file.
 
     The text options describe the command's `main` file; for any other, they only settle a doubt.
     `options` are those of `files.read`.
@@ -66,7 +71,7 @@ def take(source: str, args: Args, main: bool = False, **options: Any) -> Any:
             raise
         taken = read(source, **options, **given)
     note(f"{source}: took {taken.description}")
-    return taken.array
+    return taken
 
 
 def add_image_options(parser: Any) -> None:

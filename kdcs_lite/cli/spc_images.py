@@ -1,5 +1,6 @@
 """`kdcs spc reconstruct` and `evaluate`."""
 
+import argparse
 import json
 import warnings
 from dataclasses import asdict
@@ -9,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 from ..errors import InputError, naming
 from . import spc_options as options
 from .common import Args, Parser, add_command, check_output, note, numbers, take_images
+from .spc_follow import add_follow, follow
+from .spc_outputs import add_outputs, check_outputs, wavelengths_from, write_images
 
 if TYPE_CHECKING:
-    import numpy as np
+    from ..spc import Camera, Model, Pictures, Readings
 
 FIGURES = (".png", ".pdf", ".svg")
 
@@ -21,13 +24,14 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "readings", help=".npy, .npz, .mat, CSV or text; FILE:NAME picks a variable"
     )
-    parser.add_argument("--out", required=True, help="the images: .npy, .mat, .png or .tif")
+    add_outputs(parser)
     parser.add_argument(
         "--errors",
         metavar="FILE",
         help="each pixel's likely error: a figure (.png, .pdf or .svg), or values (.npy or .mat)",
     )
     _add_reconstruction(parser)
+    add_follow(parser)
 
     parser = add_command(commands, "evaluate", evaluate)
     options.add_images(parser, "the true scenes")
@@ -59,6 +63,13 @@ def _add_reconstruction(parser: Parser) -> None:
     )
     add("--weight", type=float, help="of the penalty; by default the readings choose it")
     add("--noise", type=float, help="a reading's standard deviation; by default from pair sums")
+    switch = argparse.BooleanOptionalAction
+    add("--joint", action=switch, help="solve the channels together, as auto does by default")
+    add(
+        "--neighbours",
+        action=switch,
+        help="the acquisitions are frames in time; auto assumes so if most are nearly alike",
+    )
     add("--partial", action="store_true", help="let a model take an acquisition that stopped early")
     add("--force", action="store_true", help="give the images even if they do not fit the readings")
     units = parser.add_mutually_exclusive_group()
@@ -72,70 +83,93 @@ def _add_reconstruction(parser: Parser) -> None:
     options.add_layout(parser)
 
 
-def _images(args: Args, first: int | None = None) -> tuple["np.ndarray", bool]:
-    """The `first` acquisitions' images, and whether white is 1 in them."""
+def _setup(args: Args) -> tuple["Camera | Model", dict[str, Any]]:
+    """What reconstructs, a camera or a trained model, and the settings that it takes."""
     from .. import spc
-    from ..files import archive_kind, write_array
+    from ..files import archive_kind
 
     method, model, errors = args.method or "auto", None, getattr(args, "errors", None)
+    together = {"joint": args.joint, "neighbours": args.neighbours}
     if args.model and archive_kind(args.model) == "general model" and not args.method:
         method = spc.GeneralModel.load(args.model)
     elif args.model and (args.method or args.weight or args.noise or errors):
         raise InputError("--method, --weight, --noise and --errors do not go with this --model")
+    elif args.model and (args.joint is not None or args.neighbours):
+        raise InputError("--joint and --neighbours do not go with this --model")
     elif args.model:
         model = spc.Model.load(args.model)
     camera = options.camera_from(args, model.camera if model else None)
-    channels, gain = model.channels if model else len(camera.gain), args.gain
-    readings = options.readings_from(args.readings, args, camera, channels).first(first)
+    settings = {"gain": args.gain, "force": args.force}
     if args.white:
-        white = options.readings_from(args.white, args, camera, channels)
+        white = options.readings_from(args.white, args, camera, _channels(model or camera))
         with naming(args.white):
-            gain = camera.gain_from_white(white.values, white.valid)
+            settings["gain"] = camera.gain_from_white(white.values, white.valid)
+    if model:
+        return model, settings
+    own = {"method": method, "weight": args.weight, "noise": args.noise, "errors": bool(errors)}
+    return camera, settings | own | together
+
+
+def _channels(source: "Camera | Model") -> int:
+    """How many channels it expects."""
+    from ..spc import Model
+
+    return source.channels if isinstance(source, Model) else len(source.gain)
+
+
+def _images(
+    args: Args, source: "Camera | Model", settings: dict[str, Any], readings: "Readings"
+) -> "Pictures":
+    """The images of a `_setup`, after what there is to say of them."""
+    from .. import spc
+
     with naming(args.readings), warnings.catch_warnings(record=True) as warned:
-        if model is None:
-            images = spc.reconstruct(
-                readings,
-                camera,
-                method,
-                weight=args.weight,
-                noise=args.noise,
-                gain=gain,
-                errors=bool(errors),
-                force=args.force,
-                show_progress=True,
-            )
+        if isinstance(source, spc.Model):
+            images = source.reconstruct(readings, partial=args.partial, **settings)
         else:
-            images = model.reconstruct(readings, gain=gain, partial=args.partial, force=args.force)
+            images = spc.reconstruct(readings, source, show_progress=True, **settings)
     cautions = dict.fromkeys(str(warning.message) for warning in warned)
     for line in dict.fromkeys(images.fit.notes if images.fit else ()) | cautions:
         note(f"{'warning' if line in cautions else args.readings}: {line}")
-    if errors and Path(errors).suffix.lower() in FIGURES:
-        from ..plots import save_figure
+    return images
 
-        save_figure(spc.trust_figure(images, readings, camera, gain), errors)
-    elif errors and images.error is not None:
-        write_array(errors, images.error)
-    return images, bool(model or gain is not None or args.calibration)
+
+def _readings(args: Args, source: "Camera | Model") -> "Readings":
+    camera: Any = getattr(source, "camera", source)
+    return options.readings_from(args.readings, args, camera, _channels(source))
 
 
 def reconstruct(args: Args) -> None:
     """Turn readings into images, with a trained model or without."""
-    from ..files import pictures, write_array, write_pictures
+    from .. import spc
+    from ..files import write_array
 
-    check_output(args.out, (".npy", ".mat", *pictures.WRITABLE), options.inputs(args))
+    check_outputs(args)
     if args.errors:
         check_output(args.errors, (*FIGURES, ".npy", ".mat"), [*options.inputs(args), args.out])
         if Path(args.errors).resolve() == Path(args.out).resolve():
             raise InputError("--errors and --out name the same file")
-    images, white_is_one = _images(args)
-    if Path(args.out).suffix.lower() in pictures.WRITABLE:
-        first, *others = write_pictures(args.out, images, 1.0 if white_is_one else None)
-        print(f"wrote {first}" + (f" to {others[-1]}" if others else ""))
+    source, settings = _setup(args)
+    white_is_one = bool(
+        isinstance(source, spc.Model) or settings["gain"] is not None or args.calibration
+    )
+    if args.follow:
+        return follow(args, source, settings, _channels(source), white_is_one)
+    if args.idle is not None or args.readings == "-":
+        raise InputError("--idle and standard input (-) need --follow")
+    readings = _readings(args, source)
+    nm = wavelengths_from(args, readings.headings, readings.values[0, 0].size)
+    images = _images(args, source, settings, readings)
+    print(write_images(args, images, white_is_one, nm))
+    if images.error is None or not isinstance(source, spc.Camera):
+        return
+    if Path(args.errors).suffix.lower() in FIGURES:
+        from ..plots import save_figure
+
+        save_figure(spc.trust_figure(images, readings, source, settings["gain"]), args.errors)
     else:
-        write_array(args.out, images)
-        print(f"wrote images {images.shape} to {args.out}")
-    if args.errors:
-        print(f"wrote {args.errors}")
+        write_array(args.errors, images.error)
+    print(f"wrote {args.errors}")
 
 
 def evaluate(args: Args) -> None:
@@ -145,7 +179,8 @@ def evaluate(args: Args) -> None:
     if args.estimates:
         estimates = take_images(args.estimates, args, None, args.colour, clip=True)[: args.first]
     else:
-        estimates = _images(args, args.first)[0]
+        source, settings = _setup(args)
+        estimates = _images(args, source, settings, _readings(args, source).first(args.first))
     truth = options.images_from(args, estimates.shape[1:3])
     with naming(args.images):
         result = score(truth, estimates)

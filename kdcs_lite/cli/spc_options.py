@@ -1,7 +1,7 @@
 """The options that camera commands share, and the objects that they name."""
 
 from contextlib import nullcontext
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, naming
@@ -13,6 +13,7 @@ from .common import (
     count,
     note,
     numbers,
+    select,
     size,
     take,
     take_images,
@@ -21,7 +22,7 @@ from .common import (
 if TYPE_CHECKING:
     import numpy as np
 
-    from ..spc import Camera, Readings
+    from ..spc import Camera, Layout, Readings
 
 FAMILIES = ("hadamard", "fourier", "cosine", "s-matrix", "scrambled")
 ORDERS = (
@@ -217,24 +218,32 @@ def add_layout(parser: Parser) -> None:
     add("--skip-dropouts", action="store_true", help="leave out dropouts and non-finite values")
 
 
-def readings_from(source: str, args: Args, camera: "Camera", channels: int = 1) -> "Readings":
-    from ..spc import Layout, prepare_readings
-    from ..spc.readings import positions
+def layout_from(args: Args) -> tuple["Layout", dict[str, Any]]:
+    """The layout, and the other options of `prepare_readings`."""
+    from ..spc import Layout
 
     names = [field.name for field in fields(Layout) if field.name != "column"]  # It is the file's.
     layout = Layout(**{name: getattr(args, name) for name in names})
     options = {
         name: getattr(args, name) for name in ("masks", "dark", "correct_drift", "skip_dropouts")
     }
-    options["force"] = getattr(args, "force", False)
+    return layout, options | {"force": getattr(args, "force", False)}
+
+
+def readings_from(source: str, args: Args, camera: "Camera", channels: int = 1) -> "Readings":
+    from ..spc import prepare_readings
+    from ..spc.readings import positions
+
+    layout, options = layout_from(args)
     with naming(source):
         width = camera.size[1] if layout.spectrum else layout.length(positions(camera, layout))
         gaps = args.skip_dropouts or bool(layout.spectrum)
-        raw = take(source, args, True, column=args.column, gaps=gaps, width=width)
-        readings = prepare_readings(raw, camera, layout, channels=channels, **options)
+        raw = select(source, args, True, column=args.column, gaps=gaps, width=width)
+        readings = prepare_readings(raw.array, camera, layout, channels=channels, **options)
     for line in readings.notes:
         note(f"{source}: {line}")
-    return readings
+    as_columns = readings.values.shape[2:] == raw.array.shape[1:] and not args.reading_axes
+    return replace(readings, headings=raw.headings) if as_columns else readings
 
 
 def whole_readings_from(source: str, args: Args, camera: "Camera", channels: int) -> "Readings":

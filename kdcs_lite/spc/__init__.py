@@ -9,6 +9,7 @@ from .evaluation import Score, score
 from .fit import train
 from .general import GeneralModel
 from .layout import Layout
+from .live import Live
 from .model import Model
 from .patterns import frames, write_patterns
 from .presets import PRESETS, Recipe
@@ -21,6 +22,7 @@ __all__ = [
     "Camera",
     "GeneralModel",
     "Layout",
+    "Live",
     "Model",
     "Pictures",
     "Readings",

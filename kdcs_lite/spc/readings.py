@@ -42,6 +42,8 @@ class Readings:
         What a user should know, in sentences.
     stopped_early : bool
         Whether patterns are missing that the layout did not ask to leave out.
+    headings : tuple of str
+        The channels' own, if they came from a table's columns.
     """
 
     values: np.ndarray
@@ -51,6 +53,7 @@ class Readings:
     noise: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
     stopped_early: bool = False
+    headings: tuple[str, ...] = ()
 
     def first(self, count: int | None) -> "Readings":
         """Only the first `count` acquisitions, or all for None."""
