@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from . import spc_options as options
-from .common import Args, add_command, check_output, size
+from .common import Args, add_command, check_output, note, size
 
 
 def add_commands(commands: Any) -> None:
@@ -65,6 +65,8 @@ def patterns(args: Args) -> None:
     shown = {name: getattr(args, name) for name in ("on", "phases", "levels")}
     count = write_patterns(args.out, camera, args.kind, args.device, args.format, True, **shown)
     print(f"wrote {count} frames to {args.out}")
+    if args.family == "s-matrix" and args.count and not (args.rows or args.order):
+        note("a few shifts that follow each other give a poor picture: pass --order random")
     if isinstance(camera.patterns, Family):
         write_array(rows_out, camera.patterns.listing())
         print(f"wrote their rows to {rows_out}")

@@ -36,7 +36,7 @@ class SMatrix(Family):
            [1, 1, 0, 1, 0, 0, 1]])
     """
 
-    name, orders, signed = "s-matrix", ("natural", "reversed"), False
+    name, orders, signed = "s-matrix", ("natural", "reversed", "random"), False
 
     def __init__(self, n: int, rows: ArrayLike, sequence: ArrayLike | None = None) -> None:
         s = s_sequence(n) if sequence is None else checks.finite_real(sequence, "the sequence")
@@ -58,8 +58,11 @@ class SMatrix(Family):
 
     @classmethod
     def ordered_rows(cls, order: str, size: Size) -> np.ndarray:
-        """Each mask is the one before shifted to the left, or to the right."""
+        """Each mask is the one before shifted to the left, or to the right. Or the shifts are
+        `RandomState(1).permutation(n)`, the only order of which a leading part gives a picture."""
         n = size[0] * size[1]
+        if order == "random":
+            return np.random.RandomState(1).permutation(n)
         return np.arange(n) * (1 if order == "natural" else -1) % n
 
     def _times_S(self, x: np.ndarray) -> np.ndarray:

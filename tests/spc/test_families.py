@@ -86,6 +86,14 @@ def test_dithered_frames_read_as_grey_ones_do(family):
         spc.frames(camera, levels="dithered")
 
 
+@pytest.mark.parametrize("family", ["fourier", "cosine", "scrambled"])
+def test_one_exposure_of_each_signed_pattern_is_enough(family):
+    x, camera = scene((8, 8)), Camera.from_family(family, 8)
+    patterns = np.array(list(spc.frames(camera, "signed")))
+    readings = prepare_readings(np.tensordot((1 + patterns) / 2, x), camera, masks="01")
+    np.testing.assert_allclose(spc.reconstruct(readings, camera, "linear")[0], x, atol=1e-5)
+
+
 def tables():
     H = hadamard(32)
     walsh = H[np.argsort(np.count_nonzero(np.diff(H), axis=1))]
@@ -141,6 +149,8 @@ WHOLE = Camera.from_family("fourier", 32)
         (THREE.ravel(), COSINE, {"pairs": "interleaved"}, 'family="fourier" and phases=3'),
         (SCRAMBLED.read(X), HADAMARD, {}, 'family="scrambled"'),
         (HADAMARD.read(X), SCRAMBLED, {}, 'family="hadamard"'),
+        (HADAMARD.read(X), COSINE, {}, 'family="hadamard"'),
+        (np.r_[FOUR[5, :1], FOUR.ravel()[:-1]], FOURIER, {"phases": 4}, "offset=1"),
         (COSINE.read(X), WHOLE, {}, 'family="cosine"'),
         (COSINE.read(X), Camera.from_family("cosine", 32, "circular"), {}, "zigzag order"),
         (WHOLE.read(X), Camera.from_family("fourier", 32, "square"), {}, "circular order"),

@@ -79,9 +79,15 @@ def spectra(A: Family, size: Size) -> np.ndarray:
     S is a reading's mean size, and its logs sum to 0. Row 0 is left out, by a weight of 0. For
     Laplacian readings, the log-likelihood of the best multiple of S is then −m log Σ |y| / S.
     """
-    rows = A.rows
     if A.sign_changes(size) is None:
-        return (rows > 0).astype(np.float32)[:, None]
+        return (A.rows > 0).astype(np.float32)[:, None]
+    return _spectra(type(A), A.rows.tobytes(), size)
+
+
+@lru_cache(maxsize=32)
+def _spectra(family: type[Family], row_bytes: bytes, size: Size) -> np.ndarray:
+    rows = np.frombuffer(row_bytes, np.intp)
+    A = _first_patterns(family, family.orders[0], size).with_rows(rows)  # type: ignore[union-attr]
     blocks, frequency = fineness(A, size)
     f = np.array([blocks, frequency, (blocks + frequency) / 2])[:, rows > 0]
     f -= np.quantile(f, 0.7, axis=1, keepdims=True)
@@ -98,6 +104,18 @@ def _spectrum_scores(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     size = abs(y[:, used])
     size = size / (size.mean(axis=1, keepdims=True) + 1e-300) + 0.02
     return -used.sum() * np.log(np.min(size @ weights[used], axis=1) / size.sum(axis=1))
+
+
+def _roughness(y: np.ndarray, A: Family, size: Size) -> np.ndarray:
+    """The total variation (count,) of the linear pictures over their spread, on a grid so coarse
+    that the readings nearly determine it."""
+    cell = 2 ** int(np.log2(A.shape[1] / A.shape[0]) / 2 + 1)
+    down, across = (max(side // cell, 1) for side in size)
+    x = A.adjoint((y / A.energies()).astype(np.float32)).reshape(-1, *size)
+    x = x[:, : down * cell, : across * cell]
+    x = x.reshape(len(x), down, -1, across, x.shape[2] // across).mean(axis=(2, 4), dtype=float)
+    slopes = sum(abs(np.diff(x, axis=axis)).sum(axis=(1, 2)) for axis in (1, 2))
+    return slopes / (x.std(axis=(1, 2)) + 1e-300)
 
 
 @lru_cache(maxsize=32)
@@ -203,6 +221,11 @@ def setup_findings(
         L -= np.array([[s.handicap] for s in setups])
         reach = CLEAR + len(places) / 25  # about the most that prediction can make up
         contending = np.where(flat, L.max(axis=0) <= 3, (L > 3) & (L[0] - L < reach))
+        for k, setup in enumerate(setups):
+            # Walsh and cosine patterns have one spectrum, so this spares most predictions.
+            if type(setup.A) is not type(A) and not flat[[0, k]].any() and contending[k].any():
+                rough = [_roughness(y, s.A, size) for s in (stated, setup)]  # type: ignore[arg-type]
+                contending[k] &= rough[1] < rough[0]
     else:
         setups = [stated, *_other_matrices(y, stated.A, size)]  # type: ignore[arg-type]
         L = np.zeros((len(setups), len(y)))
