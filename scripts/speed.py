@@ -21,7 +21,7 @@ sys.path.insert(1, str(PAGE.parent.parent))  # Time this checkout, whatever is i
 # Each section's module under benchmarks/, and the packages without which it is skipped.
 SECTIONS = {
     **dict.fromkeys(("training", "inference", "admm", "admm-inference", "detnet"), ("networks",)),
-    **dict.fromkeys(("vector", "threads", "first-call"), ("networks",)),
+    **dict.fromkeys(("blocks", "vector", "threads", "first-call"), ("networks",)),
     "layers": ("primitives", "torch"),
     "hadamard": ("primitives", "fht_cpu"),
     "tv": ("solvers", "pylops"),

@@ -161,7 +161,9 @@ def estimate_noise(inverse: DampedInverse, y: np.ndarray, size: Size) -> np.ndar
     solver = PrimalDual(inverse, size)
     y_unit, x_0, spread = _of_unit_spread(solver, y)
     is_texture = TextureTest(inverse, DAMPING * solver.power, size)
-    return spread * _noise_in(try_weights(solver, "smooth-tv", y_unit, steps=10), x_0, is_texture)
+    m, n = inverse.A.shape
+    steps = 10 if 2 * m <= n else 30  # Slight noise matters only where little else is missed.
+    return spread * _noise_in(try_weights(solver, "smooth-tv", y_unit, steps), x_0, is_texture)
 
 
 def _of_unit_spread(solver: PrimalDual, y: np.ndarray) -> tuple[np.ndarray, ...]:

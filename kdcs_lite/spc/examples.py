@@ -22,16 +22,29 @@ class Examples(Source):
     camera : Camera
     split : Split
         Which images are for training.
+    shift : int
+        The most pixels by which a training image is moved at random, if its readings are simulated.
     """
 
     x: np.ndarray
     y: np.ndarray | None
     camera: Camera
     split: Split
+    shift: int = 0
 
     def draw(self, count: int, step: int, rng: np.random.Generator) -> Arrays:
         """The images "x" for one step, and their indices "items"."""
-        return self.chosen(self.split.batch(count, step))
+        truth = self.chosen(self.split.batch(count, step))
+        if self.shift and self.y is None:
+            size, moves = self.camera.size, rng.integers(-self.shift, self.shift + 1, (count, 2))
+            moved = [
+                x.take(range(i, i + size[0]), 1, mode="clip").take(
+                    range(j, j + size[1]), 2, mode="clip"
+                )
+                for x, (i, j) in zip(truth["x"].reshape(count, -1, *size), moves, strict=True)
+            ]
+            truth["x"] = np.reshape(moved, truth["x"].shape)
+        return truth
 
     def held_out(self, rng: np.random.Generator) -> Arrays:
         """Images that `draw` never gives."""

@@ -95,6 +95,10 @@ def train(
     split = Split.of(count, seed, VALIDATION_PIXELS // n, rng)
     known, examples = _calibrated(images, Examples(x, None, camera, split), readings, recipe, seed)
     sensing, levels = _sensing_and_levels(recipe, known, examples, rng)
+    if (
+        recipe.architecture.update == "general"
+    ):  # So large a network would learn few images by heart.
+        examples = replace(examples, shift=2)
     network = network_for(recipe.architecture, sensing, known.size, channels, recipe.loss)
     start, held = network.init(examples, rng), examples.held_out(rng)
 

@@ -85,7 +85,7 @@ PRESETS = {
     ),
     "general": Recipe(
         Architecture(stages=24, layers=2, width=48, update="general"),
-        Schedule(1e-4, "linear", warmup=0.1),
+        Schedule(3e-4, "linear", warmup=0.1),
         Soap(),
         batch=2,
         epochs=None,

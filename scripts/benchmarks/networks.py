@@ -101,6 +101,14 @@ def admm_inference(options: Namespace) -> Table:
     return _inference(options, "paper", [1, 32])
 
 
+def blocks(options: Namespace) -> Table:
+    """The general model beside ISTA-Net+, on a picture of Set11's size at 25%."""
+    sides = [Side(f"`{m}`", "ours:blocks", (272, 64, m)) for m in ("general", "auto")]
+    if "torch" in options.peers:
+        sides.append(Side("ISTA-Net+, PyTorch", "peers.ista:side", (272, 64), ("torch",)))
+    return _table(options, [None], lambda _: sides, ["infer"], rounds=4)
+
+
 def _published(options: Namespace, network: str, batches: list[int]) -> Table:
     variants = {"PyTorch": (False, False)}
     variants |= {"PyTorch, bfloat16": (True, False)} if options.bfloat16 else {}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kdcs_lite import datasets, images, mimo, spc
+from kdcs_lite import datasets, images, mimo, operators, spc
 
 from .measure import BENCH_SECONDS, Turn, mean_seconds, run_kdcs
 
@@ -47,6 +47,17 @@ def inference(preset: str, batch: int) -> Turn:
     model, _, readings = _trained(preset)
     y = np.resize(readings, (batch, 256))
     return lambda: {"infer": mean_seconds(lambda: model.reconstruct(y))}
+
+
+def blocks(readings: int, count: int, method: str) -> Turn:
+    """One scene of dead leaves, of `count` 33x33 blocks in a square, without noise."""
+    from kdcs_lite.spc.general.scenes import leaves
+
+    rng, side = np.random.default_rng(0), 33 * round(count**0.5)
+    phi = np.linalg.qr(rng.standard_normal((33**2, readings), np.float32))[0].T
+    camera = spc.Camera.of(side, operators.Blocks(phi, side, 33))
+    y = camera.read(leaves(side, rng))
+    return lambda: {"infer": mean_seconds(lambda: spc.reconstruct(y, camera, method, noise=0))}
 
 
 def training(batch: int) -> Turn:

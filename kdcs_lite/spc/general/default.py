@@ -14,6 +14,7 @@ from .withheld import NOISIER, Withholding, share
 PIXELS_AT_ONCE = 1 << 17
 SURE = 0.75  # a share from which a rough `blend` serves
 DIM = 10  # a pixel's noise over the picture's contrast, beyond which the network did not train
+PRECISION = 0.02  # of the contrast: the network did not train for smaller errors
 QUIET = 0.03  # of the mean power of a picture's fine detail
 PATCH = 8
 
@@ -132,11 +133,13 @@ def _leaning(
     own = A.forward(Problem(fewer, given, size, NOISIER * s).solve(model))
     fresh = np.where(fewer.held, fewer.components(y), fewer.components(y - 2 * sb))
 
+    least = PRECISION * x.std(axis=1) * inverse.power**0.5
+
     def shares(rival: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The network's share (2, items, 1) of what the patterns measure, and of the rest."""
         predicted = fewer.components(A.forward(rival.astype(float)))
         miss, gap = fresh[items] - predicted, fewer.components(own[items]) - predicted
-        parts = (~fewer.held, 2 * NOISIER * s[items]), (fewer.held, s[items])
+        parts = (~fewer.held, 2 * NOISIER * s[items]), (fewer.held, np.hypot(s, least)[items])
         return np.array([share(miss[:, k], gap[:, k], noise) for k, noise in parts])[..., None]
 
     everyone = np.ones(len(y), bool)

@@ -12,7 +12,6 @@ from .network import Context, Fidelity, error_bound, improve, rms, smoothest
 from .weights import GeneralModel
 
 PIECE_PIXELS = 4096  # of small pictures that share each pass through the convolutions
-ITERATIONS = 10  # of conjugate gradients in each step, where the inverse is not exact
 MOST_NOISE = 1e3  # over the readings' own spread
 
 # The operator acts between the stages, so one recording serves every stage and every camera.
@@ -48,10 +47,13 @@ class Problem:
         unit = np.where(self.spread > 0, self.spread, 1)
         detail = (detail / unit).astype(np.float32)
 
+        # Where the inverse is not exact, conjugate gradients need longer the squarer A is.
+        steps = 10 if 2 * m <= n else 20
+
         def step(z: np.ndarray, damping: Any) -> np.ndarray:
             residual = detail - A.forward(z.reshape(len(z), n))
             damping = np.float32(power) * _column(damping)[:, 0]
-            return inverse(residual, damping, iterations=ITERATIONS).reshape(z.shape)
+            return inverse(residual, damping, iterations=steps).reshape(z.shape)
 
         noise = np.minimum(s[:, None] / power**0.5 / unit, MOST_NOISE)
         ratio = _column([min(m / n, 1)] * len(y))

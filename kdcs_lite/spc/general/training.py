@@ -22,6 +22,7 @@ from .weights import GeneralModel
 SHRINKINGS = (1, 1.4, 2, 3)  # Each photograph is seen at these scales.
 SCENE_SIDE = 160
 SCENES_IN_ALL = 2000  # shared out as the patches are
+HELD_OUT = 200  # patches
 COVERAGE = 0.9
 NEGLIGIBLE = 2e-4  # a mean squared error, of pictures from 0 to 1
 RECIPE = unrolled.Recipe(
@@ -80,7 +81,7 @@ class Patches(unrolled.Source):
         return {name: np.array([s[name] for s in samples], np.float32) for name in samples[0]}
 
     def held_out(self, rng: Rng) -> Arrays:
-        return self.draw(200, 0, rng)
+        return self.draw(HELD_OUT, 0, rng)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ LEAST_NOISE = 1e-4
 class Tuned(ADMM, name="tuned"):
     """The general stages, from the camera's own start μ + K₀ (y − A μ) and with its step K.
 
-    The fields are `ADMM`'s. Each channel goes through by itself.
+    The fields are `ADMM`'s. As there, each estimate is clipped to [0, 1] before its step.
+    Each channel goes through by itself.
     """
 
     def init(self, source: Source | None, rng: np.random.Generator) -> Params:
@@ -40,8 +41,9 @@ class Tuned(ADMM, name="tuned"):
         mean = anp.mean(start, axis=(1, 2), keepdims=True)
 
         def step(z: Any, _: Any) -> Any:
-            residual = y - sensing.A.forward(anp.reshape(mean + z, signals))
-            return anp.reshape(sensing.K.forward(residual), pictures)
+            v = anp.clip(anp.reshape(mean + z, signals), 0, 1)
+            x = v + sensing.K.forward(y - sensing.A.forward(v))
+            return anp.reshape(x, pictures) - mean - z
 
         one = np.ones(mean.shape, np.float32)
         data = Fidelity(step, anp.exp(params["noise"]) * one, min(m / n, 1) * one, mean)

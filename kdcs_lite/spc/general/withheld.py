@@ -19,8 +19,6 @@ from ...operators import keep_rows
 from ...solvers.inverse import DampedInverse
 from .network import laplacian
 
-WITHHELD = 16  # one reading in this many
-MOST_WITHHELD = 1024
 DOUBT = 0.4  # the deviation of w, before the readings speak
 NOISIER = np.hypot(1, 0.5)  # is y + s b / 2 than y
 
@@ -54,7 +52,8 @@ class Withholding(DampedInverse):
             seen, fineness = np.ones(whole.A.shape[0], bool), np.arange(whole.A.shape[0])
         finer = np.flatnonzero(seen & (fineness >= np.median(fineness)))
         self.held = np.zeros(len(seen), bool)
-        self.held[rng.permutation(finer)[: min(len(seen) // WITHHELD, MOST_WITHHELD)]] = True
+        count = min(round(2 * len(seen) ** 0.5), len(seen) // 5)
+        self.held[rng.permutation(finer)[:count]] = True
         if whole.exact:
             self.rest = copy.copy(whole)
             self.rest.eigenvalues = np.where(self.held, np.inf, whole.eigenvalues)
