@@ -87,6 +87,7 @@ def families(folder: Path, side: int = 32, count: int = 8) -> None:
         "zigzag, 25%": spc.Camera.hadamard(side, "zigzag", n // 4),
         "cake-cutting, 10%": spc.Camera.hadamard(side, "cake-cutting", n // 10),
         "zigzag, 100%": spc.Camera.hadamard(side, "zigzag"),
+        "Fourier, 25%": spc.Camera.from_family("fourier", side, count=n // 8),
         "random 0/1, 25%": spc.Camera.of(side, 1.0 * (rng.random((n // 4, n)) < 0.5)),
     }
     print("| Patterns | Photons |", " | ".join(kinds), "| Covered |")

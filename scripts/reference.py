@@ -21,7 +21,8 @@ API = {
         Camera.hadamard Camera.of Camera.simulated Camera.read Camera.gain_from_white
         Camera.save Camera.load frames write_patterns Layout prepare_readings Readings reconstruct
         calibrate calibration_report train Recipe Architecture Model Model.reconstruct Model.save
-        Model.load Live Live.add Live.picture score""",
+        Model.load Live Live.add Live.picture score trust_figure GeneralModel general.solve
+        general.error_bounds""",
     "mimo": """detect Detection Constellation Link rayleigh measured_channels error_rates Point
         save_error_rates train Recipe EP DetNet Model Model.save Model.load""",
     "design": """fit Design Design.matrix Design.recover Design.save Design.load make_decoder Task

@@ -24,6 +24,7 @@ DOCS = Path(__file__).parent.parent / "docs"
         "design.md",
         "export.md",
         "files.md",
+        "general.md",
         "library.md",
         "mimo.md",
         "networks.md",

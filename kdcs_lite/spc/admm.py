@@ -19,14 +19,13 @@ a matrix would be too large.
 x, z and u are (batch, channels, n); y is (batch, channels, m).
 """
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
 
 from .. import checks
-from ..errors import InputError
 from ..files.codec import register
 from ..images import Size
 from ..metrics import mean_psnr
@@ -34,10 +33,11 @@ from ..nn import Params, conv_stack, he_normal
 from ..training.distillation import Stage, squared_norms
 from ..unrolled import Network, Source
 from ..unrolled.sources import Arrays
-from .general import shipped
+from .general import network as general
 from .sensing import Sensing
 
 STARTS = {"gradient": {"alpha": 0.5, "rho": 1.0}, "exact": {"alpha": 1.0, "beta": 0.5}}
+STARTS["general"] = STARTS["exact"]
 LOSSES = ("mse", "log-mse")
 LEAST_ERROR = 1e-6  # keeps the logarithm of a blank image's error finite
 TAPE_BYTES = 20 << 20  # of activations that a thread keeps for its backward pass
@@ -52,8 +52,8 @@ class Architecture:
     ----------
     stages, layers, width : int
     update : {"gradient", "exact", "general"}
-        The paper's x-update, which is one gradient step, or one that solves for x. "general" takes
-        the general network's stages and weights instead, and the sizes must be that network's.
+        The paper's x-update, which is one gradient step, or one that solves for x. "general" is
+        "exact" from the general network's picture, and that network learns too.
     threshold_after : int, optional
         The convolution that a learned soft threshold follows, or 0 for none.
 
@@ -72,23 +72,22 @@ class Architecture:
     def __post_init__(self) -> None:
         for name, least, most in (("stages", 1, 100), ("layers", 2, 32), ("width", 1, 512)):
             checks.whole(getattr(self, name), least, name, most)
-        checks.one_of(self.update, (*STARTS, "general"), "update")
+        checks.one_of(self.update, STARTS, "update")
         checks.whole(self.threshold_after, 0, "the thresholded layer", self.layers - 1)
 
     def shapes(self, channels: int) -> dict[str, tuple[int, ...]]:
         """The shape of each weight, named "stage.symbol", for images with so many channels."""
-        if self.update == "general":
-            general = shipped().architecture
-            if astuple(self) != (general.stages, general.layers, general.width, "general", 0):
-                raise InputError("the general network's stages, layers and width cannot be changed")
-            return {k: v for k, v in general.shapes().items() if "error" not in k} | {"noise": ()}
         widths = [channels, *[self.width] * (self.layers - 1), channels]
         stage: dict[str, tuple[int, ...]] = dict.fromkeys(STARTS[self.update], ())
         for l in range(1, self.layers + 1):
             stage |= {f"w{l}": (3, 3, widths[l - 1], widths[l]), f"b{l}": (widths[l],)}
         if self.threshold_after:
             stage["theta"] = (self.width,)
-        return {f"{i}.{k}": shape for i in range(self.stages) for k, shape in stage.items()}
+        shapes = {f"{i}.{k}": shape for i in range(self.stages) for k, shape in stage.items()}
+        if self.update == "general":
+            first = general.Architecture().shapes() | {"noise": ()}
+            shapes |= {f"general.{k}": shape for k, shape in first.items() if "error" not in k}
+        return shapes
 
 
 @dataclass(frozen=True)
@@ -132,7 +131,7 @@ class ADMM(Network, name="admm"):
         def fidelity(x: Any) -> Any:
             return sensing.gradient(x, y)
 
-        x, u = sensing.start(y), 0.0
+        x, u = self.start(params, y), 0.0
         stages = [Stage(x, fidelity)]
         for i in range(self.architecture.stages):
             alpha = params[f"{i}.alpha"]
@@ -146,6 +145,10 @@ class ADMM(Network, name="admm"):
                 x, u = v + step, params[f"{i}.beta"] * step
             stages.append(Stage(x, fidelity))
         return stages[1:]
+
+    def start(self, params: Params, y: Any) -> Any:
+        """The x that the first stage takes."""
+        return self.sensing.start(y)
 
     def denoise(self, params: Params, i: int, v: Any) -> Any:
         """D(v) = v + cnn(v) with stage i's weights, for v (batch, channels, n)."""

@@ -1,6 +1,6 @@
 """The recipes: the paper's, the best found for a budget of minutes, and one for few images."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .. import checks, unrolled
 from ..errors import InputError
@@ -83,17 +83,6 @@ PRESETS = {
         warm_start=True,
         distillation=SOFT_TARGETS,
     ),
-    "general": Recipe(
-        Architecture(stages=24, layers=2, width=48, update="general"),
-        Schedule(3e-4, "linear", warmup=0.1),
-        Soap(),
-        batch=2,
-        epochs=None,
-        loss="log-mse",
-        calibrated=True,
-        warm_start=False,
-        distillation=SOFT_TARGETS,
-    ),
     "paper": Recipe(
         Architecture(stages=10, layers=8, width=32, update="gradient", threshold_after=4),
         Schedule(5e-4, "constant"),
@@ -105,3 +94,6 @@ PRESETS = {
         warm_start=False,
     ),
 }
+PRESETS["general"] = replace(
+    PRESETS["fast"], architecture=Architecture(6, 3, 16, "general"), batch=2
+)

@@ -39,7 +39,7 @@ COMMANDS = (
     ),
     ("", (1,), "spc simulate --images x#.npy --calibration c.npz --out y#.npy"),
     ("images; a model", (1, 10_000), "spc reconstruct y#.npy --model m.npz --out o.npy"),
-    ("images; `blend`", (1, 100), f"spc reconstruct y#.npy {PATTERNS} --out o.npy"),
+    ("images; the default", (1, 100), f"spc reconstruct y#.npy {PATTERNS} --out o.npy"),
     (
         "of 10,000 images",
         (1, 10_000),

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.linalg import aslinearoperator
 
-from kdcs_lite import datasets, files, images, operators, spc
+from kdcs_lite import files, operators, spc
 from kdcs_lite.errors import InputError
 from kdcs_lite.solvers import inverse as inverses
 from kdcs_lite.solvers.inverse import DampedInverse
@@ -115,11 +115,15 @@ def test_dim_light_is_no_worse_than_blend(photons, scenes):
 def test_a_bad_network_is_overruled(scenes, rng):
     own = general.shipped()
     noisy = {k: p + 0.025 * rng.standard_normal(p.shape, np.float32) for k, p in own.params.items()}
-    bad, inverse = replace(own, params=noisy), DampedInverse(ZIGZAG.operator)
-    alone, _ = general.solve(inverse, ZIGZAG.read(scenes[:4]), (32, 32), lean=False, model=bad)
-    blend = spc.reconstruct(ZIGZAG.read(scenes[:4]), ZIGZAG, "blend")
-    assert psnr(alone.reshape(-1, 32, 32), scenes[:4]) < psnr(blend, scenes[:4]) - 2
-    assert gain_over_blend(scenes[:4], ZIGZAG, bad) > -0.2
+    bad, camera = (
+        replace(own, params=noisy),
+        spc.Camera.of(32, operators.Scrambled(1024, range(400))),
+    )
+    y, truth = camera.read(scenes[:6]), scenes[:6]
+    alone, _ = general.solve(DampedInverse(camera.operator), y, (32, 32), lean=False, model=bad)
+    blend = spc.reconstruct(y, camera, "blend")
+    assert psnr(alone.reshape(truth.shape), truth) < psnr(blend, truth) - 2
+    assert gain_over_blend(truth, camera, bad) > -0.2
 
 
 @pytest.mark.parametrize("slope", [0, 0.5, 1])
@@ -220,23 +224,13 @@ def test_the_command_writes_the_error_map(kdcs, tmp_path):
 
 
 def test_twenty_images_suffice_from_the_general_model(tmp_path):
-    digits = images.as_images(datasets.mnist_sample()[0][:120], 32)
-    camera, unseen = spc.Camera.hadamard(32, "zigzag", 256), digits[20:]
-    y = camera.read(unseen)
-    tuned, fresh = (
-        spc.train(digits[:20], camera, preset=p, steps=150) for p in ("general", "fast")
-    )
+    twenty, unseen = np.split(generated("text", 60), [20])
+    tuned, fresh = (spc.train(twenty, ZIGZAG, preset=p, steps=300) for p in ("general", "fast"))
     tuned.save(tmp_path / "m.npz")
-    score = psnr(spc.Model.load(tmp_path / "m.npz").reconstruct(y, force=True), unseen)
-    assert score > psnr(fresh.reconstruct(y, force=True), unseen) + 0.5
-    assert score > psnr(spc.reconstruct(y, camera).clip(0, 1), unseen)
-
-
-def test_the_general_presets_sizes_are_fixed(digits):
-    recipe = spc.PRESETS["general"]
-    recipe = replace(recipe, architecture=replace(recipe.architecture, stages=3))
-    with pytest.raises(InputError, match="cannot be changed"):
-        spc.train(digits[:20], spc.Camera.hadamard(16, count=48), preset=recipe, steps=1)
+    y = ZIGZAG.read(unseen)
+    score = psnr(spc.Model.load(tmp_path / "m.npz").reconstruct(y), unseen)
+    assert score > psnr(fresh.reconstruct(y), unseen) + 1
+    assert score > psnr(spc.reconstruct(y, ZIGZAG).clip(0, 1), unseen)
 
 
 def test_a_student_needs_only_readings_in_any_units(kdcs, digits):

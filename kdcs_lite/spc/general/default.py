@@ -14,7 +14,7 @@ from .withheld import NOISIER, Withholding, share
 PIXELS_AT_ONCE = 1 << 17
 SURE = 0.75  # a share from which a rough `blend` serves
 DIM = 10  # a pixel's noise over the picture's contrast, beyond which the network did not train
-PRECISION = 0.02  # of the contrast: the network did not train for smaller errors
+PRECISION = 0.04  # of the contrast: the network did not train for smaller errors
 QUIET = 0.03  # of the mean power of a picture's fine detail
 PATCH = 8
 
@@ -133,13 +133,11 @@ def _leaning(
     own = A.forward(Problem(fewer, given, size, NOISIER * s).solve(model))
     fresh = np.where(fewer.held, fewer.components(y), fewer.components(y - 2 * sb))
 
-    least = PRECISION * x.std(axis=1) * inverse.power**0.5
-
     def shares(rival: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The network's share (2, items, 1) of what the patterns measure, and of the rest."""
         predicted = fewer.components(A.forward(rival.astype(float)))
         miss, gap = fresh[items] - predicted, fewer.components(own[items]) - predicted
-        parts = (~fewer.held, 2 * NOISIER * s[items]), (fewer.held, np.hypot(s, least)[items])
+        parts = (~fewer.held, 2 * NOISIER * s[items]), (fewer.held, s[items])
         return np.array([share(miss[:, k], gap[:, k], noise) for k, noise in parts])[..., None]
 
     everyone = np.ones(len(y), bool)
@@ -154,7 +152,9 @@ def _leaning(
     dimness = best.noise / inverse.power**0.5 / (DIM * rival.std(axis=1, dtype=float) + 1e-50)
     gap = (x[doubted] - rival) / (1 + np.minimum(dimness, 1e3)[:, None] ** 4)
     measured = inverse(A.forward(gap), 1e-3 * inverse.power, iterations=20)
-    x[doubted] = rival + w[0] * measured + w[1] * (gap - measured)
+    # A gap as slight as the network's own grain needs a clearer verdict.
+    slight = PRECISION * rival.std(axis=1) / (gap.std(axis=1, dtype=float) + 1e-50)
+    x[doubted] = rival + w[0] * measured + w[1] ** (1 + slight[:, None] ** 2) * (gap - measured)
     return x
 
 

@@ -7,45 +7,52 @@ import autograd.numpy as anp
 import numpy as np
 
 from ...nn import Params
-from ...training import Stage
 from ...unrolled import Source
+from ...unrolled.sources import Arrays
 from ..admm import ADMM
-from .network import Fidelity
+from .network import Architecture, Fidelity
 from .weights import shipped
 
 LEAST_NOISE = 1e-4
+# The general weights are stored over this, so they learn at this share of the new stages' rate.
+PACE = 0.06
 
 
 @dataclass(frozen=True)
 class Tuned(ADMM, name="tuned"):
-    """The general stages, from the camera's own start μ + K₀ (y − A μ) and with its step K.
+    """ADMM that starts from the general network's picture. Both learn.
 
-    The fields are `ADMM`'s. As there, each estimate is clipped to [0, 1] before its step.
-    Each channel goes through by itself.
+    The general network knows edges and textures, and ADMM's small stages soon learn what it cannot
+    know, such as the scenes' own grey levels. The fields are `ADMM`'s.
     """
 
     def init(self, source: Source | None, rng: np.random.Generator) -> Params:
-        """The package's weights, and the logarithm of a pixel's noise in the source's readings."""
+        """ADMM's weights, the package's, and the logarithm of a pixel's noise in the source."""
         assert source is not None
         A, truth = self.sensing.A, source.draw(16, 0, rng)
         misfit = source.observe(truth, rng)["y"] - A.forward(truth["x"])
         noise = np.std(misfit) / np.std(A.forward(rng.standard_normal((4, A.shape[1]))))
-        params = shipped().params | {"noise": np.log(noise + LEAST_NOISE)}
-        return {name: np.array(params[name], np.float32) for name in self.architecture.shapes(1)}
+        general = shipped().params | {"noise": np.log(noise + LEAST_NOISE)}
+        stored = {f"general.{k}": np.array(p / PACE, np.float32) for k, p in general.items()}
+        return {name: stored.get(name, p) for name, p in super().init(source, rng).items()}
 
-    def __call__(self, params: Params, y: Any) -> list[Stage]:
-        """The last stage's estimate and fidelity gradient, from readings y (batch, channels, m)."""
+    def start(self, params: Params, y: Any) -> Any:
+        """The general stages, from the camera's own start and with its step K, on each channel."""
         sensing, (m, n) = self.sensing, self.sensing.A.shape
+        general = {k[8:]: PACE * p for k, p in params.items() if k.startswith("general.")}
         signals, pictures = (*y.shape[:2], n), (-1, *self.size)
-        start = anp.reshape(sensing.start(y), pictures)
-        mean = anp.mean(start, axis=(1, 2), keepdims=True)
+        x = anp.reshape(sensing.start(y), pictures)
+        mean = anp.mean(x, axis=(1, 2), keepdims=True)
 
         def step(z: Any, _: Any) -> Any:
             v = anp.clip(anp.reshape(mean + z, signals), 0, 1)
-            x = v + sensing.K.forward(y - sensing.A.forward(v))
-            return anp.reshape(x, pictures) - mean - z
+            return anp.reshape(v + sensing.K.forward(y - sensing.A.forward(v)), pictures) - mean - z
 
         one = np.ones(mean.shape, np.float32)
-        data = Fidelity(step, anp.exp(params["noise"]) * one, min(m / n, 1) * one, mean)
-        x, _ = shipped().architecture.solve(params, data, start - mean)
-        return [Stage(anp.reshape(mean + x, signals), lambda x: sensing.gradient(x, y))]
+        data = Fidelity(step, anp.exp(general["noise"]) * one, min(m / n, 1) * one, mean)
+        x, _ = Architecture().solve(general, data, x - mean)
+        return anp.reshape(mean + x, signals)
+
+    def piece(self, observed: Arrays) -> int:
+        """A third as many images as ADMM alone would take."""
+        return max(super().piece(observed) // 3, 1)
