@@ -135,7 +135,21 @@ class Camera:
     def hadamard(
         cls, size: int | Size, rows: str | ArrayLike = "cake-cutting", count: int | None = None
     ) -> "Camera":
-        """An ideal camera with the first `count` Hadamard patterns of an order or of `rows`."""
+        """An ideal camera with the first `count` Hadamard patterns of an order or of `rows`.
+
+        Parameters
+        ----------
+        size : int or (height, width)
+            Powers of two.
+        rows : str or array_like (m,)
+            An order of `hadamard_rows`, or natural-order row numbers from 0.
+        count : int, optional
+            By default, all.
+
+        Returns
+        -------
+        Camera
+        """
         return cls.from_family("hadamard", size, rows, count)
 
     def simulated(
