@@ -25,10 +25,20 @@ _MOST_BYTES = 64 << 20
 
 
 def power_law_sparse(count: int, n: int = 1000, nonzero: float = 10, seed: int = 0) -> np.ndarray:
-    """Sun and Scarlett's synthetic signals (count, n), each scaled to unit length.
+    """Sun and Scarlett's synthetic signals, each scaled to unit length.
 
-    Entry i = 1..n is uniform on [0, 1] with probability min(1, c/i), and otherwise zero. c is set
-    so that `nonzero` entries are drawn on average.
+    Entry i = 1..n is uniform on [0, 1] with probability min(1, c/i), and otherwise zero.
+
+    Parameters
+    ----------
+    count, n : int
+    nonzero : float, optional
+        The mean number of entries that are drawn, which sets c.
+    seed : int, optional
+
+    Returns
+    -------
+    ndarray, (count, n)
     """
     from scipy.optimize import brentq
 
@@ -55,10 +65,20 @@ def mnist_sample() -> tuple[np.ndarray, np.ndarray]:
 def load_mnist(
     split: str = "train", folder: PathLike | None = None, url: str = MNIST_URL
 ) -> np.ndarray:
-    """The 60,000 "train" or 10,000 "test" digits, as uint8 (count, 28, 28).
+    """MNIST's 60,000 training or 10,000 test digits.
 
-    They come from the IDX files in `folder`. Without one, they are downloaded once from `url`,
-    checked, and kept in $XDG_CACHE_HOME/kdcs_lite (by default under ~/.cache).
+    Parameters
+    ----------
+    split : {"train", "test"}, optional
+    folder : path, optional
+        It holds the IDX files. Without one they are downloaded once, checked, and kept in
+        $XDG_CACHE_HOME/kdcs_lite (by default under ~/.cache).
+    url : str, optional
+        Where they are downloaded from.
+
+    Returns
+    -------
+    ndarray of uint8, (count, 28, 28)
     """
     checks.one_of(split, ("train", "test"), "split")
     stem = "train" if split == "train" else "t10k"

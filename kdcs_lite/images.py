@@ -202,7 +202,16 @@ def _triangle(old: int, new: int) -> np.ndarray:
 
 
 def to_signals(images: np.ndarray) -> np.ndarray:
-    """(count, channels, n): each channel flattened row by row, as operators take it."""
+    """Each channel flattened row by row, as operators take it.
+
+    Parameters
+    ----------
+    images : ndarray, (count, height, width[, channels])
+
+    Returns
+    -------
+    ndarray, (count, channels, n)
+    """
     count, height, width = images.shape[:3]
     return images.reshape(count, height * width, -1).swapaxes(1, 2)
 

@@ -21,7 +21,18 @@ _VISIBLE = np.array([[600.0], [545.0], [455.0]])  # nm: red, green and blue
 
 
 def wavelengths_in(headings: Sequence[str]) -> np.ndarray | None:
-    """The wavelengths (channels,) in nm, if every heading is one: 450, 450.5 nm, I_1.55um."""
+    """The wavelengths that a table's headings give.
+
+    Parameters
+    ----------
+    headings : list of str
+        Such as 450, 450.5 nm or I_1.55um.
+
+    Returns
+    -------
+    ndarray (channels,) or None
+        In nm. None unless every heading is a wavelength.
+    """
     found = []
     for heading in headings:
         named, bare = _WITH_UNIT.search(heading), _HEADING.fullmatch(heading.strip())

@@ -32,6 +32,16 @@ class Gap:
 class Table:
     """What a table in text holds. `files.contents` returns one.
 
+    Parameters
+    ----------
+    text : str
+    decimal : {"comma", "point"}, optional
+        For numbers that can be read both ways.
+    header_lines : int, optional
+        How many lines come before the data.
+    separators : str, optional
+        The characters that may separate cells.
+
     Attributes
     ----------
     headings : list of str

@@ -25,7 +25,14 @@ from .sources import Arrays
 @register("input")
 @dataclass(frozen=True)
 class Input:
-    """The shape and type of one sample of an observed array, such as (256,) and "float32"."""
+    """The shape and type of one sample of an observed array.
+
+    Parameters
+    ----------
+    shape : tuple of int
+    dtype : str
+        Such as "float32".
+    """
 
     shape: tuple[int, ...]
     dtype: str
@@ -142,7 +149,12 @@ class Model:
         raise DivergenceError(f"the estimate is not finite after stage {next(faulty, len(stages))}")
 
     def stages(self, *arrays: ArrayLike, **named: ArrayLike) -> list[Stage]:
-        """Every stage's estimate. The arguments are those of `estimate`.
+        """Every stage's estimate.
+
+        Parameters
+        ----------
+        *arrays, **named : array_like, (count, ...)
+            As for `estimate`.
 
         Returns
         -------

@@ -195,7 +195,7 @@ def test_odd_images_give_the_gain_or_a_message(scenes, odd):
     try:
         found = spc.calibrate(x, 3 * x.reshape(12, -1) @ LARGE.patterns.matrix().T, LARGE)
     except InputError as error:
-        assert "nothing to calibrate" in str(error)
+        assert ("rescale them" if x.min() < 0 else "nothing to calibrate") in str(error)
     else:
         assert found.gain[0] == pytest.approx(3, rel=1e-3)
         assert spc.calibration_report(found)
