@@ -157,13 +157,17 @@ def blend(
 
 
 def estimate_noise(inverse: DampedInverse, y: np.ndarray, size: Size) -> np.ndarray:
-    """The deviation (batch,) of the noise in readings y (batch, m), by a brief search."""
+    """The deviation (batch,) of the noise in readings y (batch, m), as `regularised` finds it."""
     solver = PrimalDual(inverse, size)
     y_unit, x_0, spread = _of_unit_spread(solver, y)
     is_texture = TextureTest(inverse, DAMPING * solver.power, size)
-    m, n = inverse.A.shape
-    steps = 10 if 2 * m <= n else 30  # Slight noise matters only where little else is missed.
-    return spread * _noise_in(try_weights(solver, "smooth-tv", y_unit, steps), x_0, is_texture)
+    (m, n), s = inverse.A.shape, np.ones(len(y))
+    # Where most of the image is missed, noise that a brief search cannot find does not matter.
+    for steps in (8, 30) if 2 * m <= n else (30,):
+        if (noisy := s > 0).any():
+            trials = try_weights(solver, "smooth-tv", y_unit[noisy], steps)
+            s[noisy] = _noise_in(trials, x_0[noisy], is_texture)
+    return spread * s
 
 
 def _of_unit_spread(solver: PrimalDual, y: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -62,9 +62,9 @@ class Problem:
         iterations = int(np.clip(3.8 * (n / m) ** 0.5, 12, 60))
         self.start = smoothest(self.data, np.zeros((len(y), *size), np.float32), iterations)
 
-    def solve(self, model: GeneralModel) -> np.ndarray:
-        """The network's signals (batch, n)."""
-        x, _ = self._run(model)
+    def solve(self, model: GeneralModel, mirrored: bool = False) -> np.ndarray:
+        """The network's signals (batch, n). If it sees them `mirrored`, its errors are others."""
+        x, _ = self._run(model, mirrored)
         return self.level + self.spread * x.reshape(len(x), -1)
 
     def bound(self, model: GeneralModel) -> tuple[np.ndarray, np.ndarray]:
@@ -73,18 +73,24 @@ class Problem:
         x, bound = (a.reshape(len(x), -1) for a in (x, error_bound(model.params, x, h)))
         return self.level + self.spread * x, self.spread * bound
 
-    def _run(self, model: GeneralModel) -> tuple[np.ndarray, np.ndarray]:
-        # The network knows light: a scene that is below zero is solved upside down.
+    def _run(self, model: GeneralModel, mirrored: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        # The network knows light, so it sees the negative of a scene that is below zero.
         sign = np.where(self.data.mean < 0, np.float32(-1), np.float32(1))
-        start, step = sign * self.start, self.data.step
-        mean = np.where(self._has_both_signs(start), np.inf, abs(self.data.mean))
-        data = self.data._replace(mean=mean)
-        if (sign < 0).any():
-            data = data._replace(step=lambda z, damping: sign * step(sign * z, damping))
+
+        def view(x: np.ndarray) -> np.ndarray:
+            """From the scene's pictures to the network's, and back."""
+            x = x[:, ::-1, ::-1].swapaxes(1, 2) if mirrored else x
+            return np.multiply(sign, x, order="C") if mirrored or (sign < 0).any() else x
+
+        start = view(self.start)
+        data = self.data._replace(
+            step=lambda z, damping: view(self.data.step(view(z), damping)),
+            mean=np.where(self._has_both_signs(start), np.inf, abs(self.data.mean)),
+        )
         x, h = model.architecture.solve(model.params, data, start, _replayed)
         if not np.isfinite(x).all():
             raise DivergenceError("the general network's picture is not finite")
-        return sign * x, h
+        return view(x), h
 
     def _has_both_signs(self, x: np.ndarray) -> np.ndarray:
         """Whether a scene has no black, as a difference of two has not.

@@ -52,7 +52,7 @@ class Withholding(DampedInverse):
             seen, fineness = np.ones(whole.A.shape[0], bool), np.arange(whole.A.shape[0])
         finer = np.flatnonzero(seen & (fineness >= np.median(fineness)))
         self.held = np.zeros(len(seen), bool)
-        count = min(round(2 * len(seen) ** 0.5), len(seen) // 5)
+        count = np.clip(round(2 * len(seen) ** 0.5), len(seen) // 24, len(seen) // 5)
         self.held[rng.permutation(finer)[:count]] = True
         if whole.exact:
             self.rest = copy.copy(whole)
