@@ -13,7 +13,7 @@ from kdcs_lite.errors import InputError
 from kdcs_lite.solvers import inverse as inverses
 from kdcs_lite.solvers.inverse import DampedInverse
 from kdcs_lite.spc import general
-from kdcs_lite.spc.general import cameras, network, training, weights
+from kdcs_lite.spc.general import cameras, inference, network, training, weights
 from kdcs_lite.spc.general.inference import Problem
 from kdcs_lite.spc.general.scenes import SCENES
 from kdcs_lite.spc.general.withheld import Withholding, share
@@ -172,6 +172,17 @@ def test_training_and_inference_run_one_network(rng):
         problem = Problem(inverse, Y.ravel()[None, read], (16, 16), observed["noise"].ravel())
         expected = training.General().estimate(model.params, **observed)
         np.testing.assert_allclose(problem.solve(model), expected.reshape(1, -1), atol=2e-3)
+
+
+@pytest.mark.parametrize("height", [145, 150, 181, 186])
+def test_bands_of_a_large_picture_leave_no_seams(height, rng, monkeypatch):
+    monkeypatch.setattr(inference, "BAND_PIXELS", 1)
+    x, s = rng.standard_normal((2, 2, height, 9), np.float32)
+    h = rng.standard_normal((2, (height + 1) // 2, 5, 34), np.float32)
+    context = network.Context(*rng.random((3, 2, 1, 1), np.float32))
+    given = [general.shipped().params[name] for name in ("5.0", "5.1")], x, s, h, context
+    for banded, whole in zip(inference._replayed(*given), network.improve(*given), strict=True):
+        np.testing.assert_allclose(banded, whole, atol=1e-3)
 
 
 def test_random_cameras_are_orthogonal_with_unit_gain(rng):

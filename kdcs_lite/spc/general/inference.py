@@ -12,6 +12,7 @@ from .network import Context, Fidelity, error_bound, improve, rms, smoothest
 from .weights import GeneralModel
 
 PIECE_PIXELS = 4096  # of small pictures that share each pass through the convolutions
+BAND_PIXELS = 1 << 15  # A large picture goes through in bands of rows, which stay in the cache.
 MOST_NOISE = 1e3  # over the readings' own spread
 
 # The operator acts between the stages, so one recording serves every stage and every camera.
@@ -19,7 +20,20 @@ _stage = Replay(lambda weights, batch: improve(weights, *batch))
 
 
 def _replayed(weights: list[Any], x: Any, s: Any, h: Any, context: Context) -> Any:
-    return _stage.rows(weights, (x, s, h, context), max(PIECE_PIXELS // x[0].size, 1))
+    """`improve`, as machine code."""
+    (_, height, width), reach = x.shape, 2 * len(weights) + 2  # the rows that a pixel depends on
+    band = max(BAND_PIXELS // width // 8 * 8, 12 * reach)
+    if height <= 2 * band:
+        return _stage.rows(weights, (x, s, h, context), max(PIECE_PIXELS // x[0].size, 1))
+    z, memory = np.empty_like(x), np.empty_like(h)
+    for top in range(0, height, band - 2 * reach):
+        a = min(max(top - reach, 0), (height - band + 1) // 2 * 2)
+        rows, halves = np.s_[:, a : a + band], np.s_[:, a // 2 : (a + band) // 2]
+        z_band, h_band = _stage.rows(weights, (x[rows], s[rows], h[halves], context), 1)
+        # The next band overwrites this one's last rows.
+        z[:, top : a + band] = z_band[:, top - a :]
+        memory[:, top // 2 : (a + band) // 2] = h_band[:, (top - a) // 2 :]
+    return z, memory
 
 
 def _column(values: Any) -> np.ndarray:
