@@ -3,6 +3,7 @@
 import time
 import warnings
 from contextlib import closing, suppress
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, naming, option
@@ -38,6 +39,7 @@ def follow(
 ) -> None:
     """Replace --out as readings arrive, until they end or Ctrl-C. `settings` go to `spc.Live`."""
     from .. import files, spc
+    from ..files.growing import Unfinished
 
     if args.errors:
         raise InputError("--errors does not go with --follow")
@@ -46,19 +48,26 @@ def follow(
     view = _View(args, live, white_is_one)
     text = {name: getattr(args, name) for name in ("column", "decimal", "header_lines", "idle")}
     arriving = files.follow(args.readings, gaps=args.skip_dropouts, width=live.length, **text)
+    along_rows = layout.table in (None, "rows") and args.column is None and channels == 1
     with naming(args.readings), closing(arriving):
         with suppress(KeyboardInterrupt):
             for taken in arriving:
-                if taken and not view.started:
-                    view.started, view.headings = True, taken.headings
-                    note(f"{args.readings}: took {taken.description}, and follows")
-                if taken:
-                    live.add(_in_turn(taken.array, layout, live.length, channels))
+                if isinstance(taken, Unfinished):
+                    if along_rows and (layout.table or taken.array.size < live.length):
+                        view.live = copy(live)
+                        view.live.add(taken.array.ravel())
+                elif taken:
+                    if not view.headings:
+                        view.headings = taken.headings
+                        note(f"{args.readings}: took {taken.description}, and follows")
+                    live.add(values := _in_turn(taken.array, layout, live.length, channels))
+                    view.live, along_rows = live, along_rows and values.ndim == 1
                 if not taken or time.monotonic() > view.due:
                     view.update()
         view.update(final=True)
         if not view.written:
             raise InputError("it ended before there were readings for a picture")
+    live = view.live
     more = f" and {live.progress:.0%} of another" * bool(live.progress)
     print(f"{view.written}, after {live.frames} whole frame(s){more}")
 
@@ -84,7 +93,7 @@ class _View:
 
     def __init__(self, args: Args, live: "Live", white_is_one: bool) -> None:
         self.args, self.live, self.white_is_one = args, live, white_is_one
-        self.started, self.written, self.due = False, "", time.monotonic() + LONGEST_WAIT
+        self.written, self.due = "", time.monotonic() + LONGEST_WAIT
         self.headings: tuple[str, ...] = ()
         self.shown: Any = None
         self.nm: Any = None

@@ -5,7 +5,8 @@ import re
 import sys
 import time
 from collections.abc import Generator, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import Empty, Queue
 from threading import Thread
@@ -19,13 +20,14 @@ from .arrays import Selection, from_table, split_source
 from .atomic import PathLike
 from .choice import Columns
 from .tables import Table
-from .text import decoded
+from .text import WORKBOOKS, decoded
+from .variables import CONTAINERS
 
 POLL = 0.05  # seconds
 BLOCK = 1 << 16  # bytes
 SURVEYED = 32  # rows that settle how a table is written
 MOST_WAITING = 1 << 26  # bytes with no whole row of numbers
-_LINE_END = re.compile(rb"(?s:.*)[\r\n]\0?")  # UTF-16 has a second byte.
+_LINES = re.compile(rb"(?s:.*)[\r\n]\0?")  # UTF-16 has a second byte.
 
 
 def follow(
@@ -52,79 +54,96 @@ def follow(
     Yields
     ------
     Selection or None
-        New rows (rows, columns), or None while there are none.
+        New rows (rows, columns), or None while there are none. In a pause, the start of a long
+        line also comes, as `Unfinished`.
     """
     if idle is not None:
         checks.positive(idle, "the idle time")
     path, name = split_source(source)
+    if path.suffix.lower() in (".npy", *CONTAINERS, *WORKBOOKS):
+        raise InputError("only a table in text can be followed")
     rows = _Rows(name or column, decimal, header_lines, gaps, width, path.name)
-    waiting = b""
+    waiting, fresh = bytearray(), False
     for block in _blocks(path, idle):
         waiting += block
-        whole = _LINE_END.match(waiting) if block else None
-        taken = rows.after(whole[0]) if whole else None
-        if whole and taken:
-            waiting = waiting[whole.end() :]
-        if len(waiting) > MOST_WAITING:
+        if len(waiting) + len(rows.left) > MOST_WAITING:
             raise InputError(f"{MOST_WAITING >> 20} MB arrived with no whole rows of numbers")
-        if taken or not block:
-            yield taken
-    yield rows.after(waiting + b"\n" * (b"\0" not in waiting), last=True)
+        if whole := _LINES.match(waiting, len(waiting) - len(block)):
+            lines, waiting = bytes(waiting[: whole.end()]), waiting[whole.end() :]
+            if taken := rows.after(lines):
+                yield taken
+        if not block:
+            if fresh and (begun := _begun(bytes(waiting), decimal)):
+                yield begun
+            yield None
+        fresh = bool(block)
+    yield rows.after(bytes(waiting), last=True)
 
 
+class Unfinished(Selection):
+    """The whole cells (1, k) of a long line that is still being written. They will come again."""
+
+
+def _begun(line: bytes, decimal: str | None) -> Unfinished | None:
+    cells = re.match(rb"(?s:.*)[;\t ]|(?s:.*),", line)
+    with suppress(InputError):
+        values = Table(decoded(cells[0][:-1] if cells else b""), decimal).numbers()[0]
+        return Unfinished(values, "") if values.size >= SURVEYED else None
+    return None
+
+
+@dataclass
 class _Rows:
     """Reads each new run of lines below the table's first ones, which show how it is written."""
 
-    def __init__(
-        self,
-        column: Columns | None,
-        decimal: str | None,
-        header_lines: int | None,
-        gaps: bool,
-        width: int | None,
-        name: str,
-    ) -> None:
-        self.column, self.text_options, self.options = (
-            column,
-            (decimal, header_lines),
-            (gaps, width, name),
-        )
-        self.width, self.head, self.known, self.passed = width, b"", 0, 0
+    column: Columns | None
+    decimal: str | None
+    header_lines: int | None
+    gaps: bool
+    width: int | None
+    name: str
+    opening: bytes = b""  # The first lines show the encoding.
+    head: str = ""  # the text up to the first rows' end,
+    first: np.ndarray | None = None  # and their values
+    passed: int = 0  # lines that were read since
+    left: str = ""  # Lines below the last row are a closing remark only if no row follows.
 
     def after(self, lines: bytes, last: bool = False) -> Selection | None:
-        """The rows in `lines`, or None if they must wait for more."""
-        text = decoded(self.head + lines)
+        """The new rows that `lines` bring, if there are any yet."""
+        before = len(decoded(self.opening))
+        self.left += decoded(self.opening + lines)[before:]
+        self.opening = self.opening or lines
+        text, known = self.head + self.left, 0 if self.first is None else len(self.first)
         try:
-            taken = from_table(Table(text, *self.text_options), "", self.column, *self.options)
+            table = Table(text, self.decimal, self.header_lines)
+            taken = from_table(table, "", self.column, self.gaps, self.width, self.name)
         except InputError as error:
-            if self.head:
+            if known or last or _has_many_numbers(text):
                 raise type(error)(re.sub(r"(?<=line )\d+", self._own_line, str(error))) from error
-            # A long header has few digits, and is no fault.
-            if last or len(re.findall(r"(?m)^\W*\d.*\n", text)) > SURVEYED or _is_wide(text):
-                raise
             return None
-        if self.head:
-            new = taken.array[self.known :]
-            self.passed += lines.count(b"\n") * bool(len(new))
-            return Selection(new, "", taken.columns, taken.headings) if len(new) else None
-        if not last and len(taken.array) < SURVEYED and not self._holds_a_frame(taken.array):
+        values, end = taken.array, table.lines[1]
+        enough = len(values) >= min(SURVEYED, self.width or SURVEYED)
+        if not (known or last or enough or values.shape[1] == self.width):
             return None
-        self.head, self.known, self.column = lines, len(taken.array), taken.columns
-        return taken
-
-    def _holds_a_frame(self, values: np.ndarray) -> bool:
-        return self.width is not None and self.width <= max(
-            len(values), values.shape[1] * (self.width == values.shape[1])
-        )
+        self.left = "".join(re.split(r"[\n\r]", text, maxsplit=end)[end:])
+        if self.first is None:
+            self.head, self.first = text[: len(text) - len(self.left)], values
+            self.column = taken.columns
+            return taken
+        if not np.array_equal(values[:known], self.first, equal_nan=True):
+            raise InputError(f"its later lines are unlike its first ones: it now has {table}")
+        self.passed += end - self.head.count("\n")
+        return replace(taken, array=values[known:]) if len(values) > known else None
 
     def _own_line(self, number: re.Match) -> str:
         line = int(number[0])
-        return str(line + self.passed * (line > self.head.count(b"\n")))
+        return str(line + self.passed * (line > self.head.count("\n")))
 
 
-def _is_wide(text: str) -> bool:
-    """Whether there are several lines with hundreds of numbers."""
-    return len(re.findall(r"(?m)^[\d\W]{200}", text)) > 2
+def _has_many_numbers(text: str) -> bool:
+    """Whether more lines cannot settle a doubt. A long header is no sign of that."""
+    wide = re.findall(r"(?m)^[\d\W]{200}", text)
+    return len(re.findall(r"(?m)^[^\w\n]*\d", text)) > SURVEYED or len(wide) > 4
 
 
 def _blocks(path: Path, idle: float | None) -> Iterator[bytes]:

@@ -113,7 +113,9 @@ def test_faults_in_a_growing_file_are_named(tmp_path):
     with open(path, "a", buffering=1) as file:
         file.write("2.5\n" * 10)
         assert len(next(arriving).array) == 10
-        file.write("2.5\n2.x5\n2.5\n")
+        file.write("2.5\nERR\n")
+        assert len(next(arriving).array) == 1
+        file.write("2.5\n")
     with pytest.raises(InputError, match="line 52"):
         next(arriving)
     arriving = files.follow(path, gaps=True)
@@ -137,6 +139,18 @@ def test_follow_ends_with_the_last_frame(kdcs, scenes, shape, options):
     np.savetxt("y.csv", pairs(x).reshape(shape), "%.6f", ",")
     assert "3 whole frame(s)" in kdcs(f"{COMMAND} y.csv --idle 0.1 --pairs {options}")
     assert np.allclose(np.load("x.npy"), x[2:], atol=1e-5)
+
+
+def test_a_long_line_shows_before_its_end(tmp_path):
+    path = tmp_path / "y.txt"
+    path.write_text("0,25\t" * 40 + "0,7")
+    arriving = files.follow(path, width=41)
+    begun = next(arriving)
+    assert isinstance(begun, files.growing.Unfinished)
+    assert begun.array.tolist() == [[0.25] * 40]
+    with open(path, "a") as file:
+        file.write("5\n")
+    assert next(filter(None, arriving)).array.tolist() == [[0.25] * 40 + [0.75]]
 
 
 def test_follow_refuses_what_holds_no_readings(kdcs):
