@@ -27,7 +27,7 @@ POLL = 0.05  # seconds
 BLOCK = 1 << 16  # bytes
 SURVEYED = 32  # rows that settle how a table is written
 MOST_WAITING = 1 << 26  # bytes with no whole row of numbers
-_LINES = re.compile(rb"(?s:.*)[\r\n]\0?")  # UTF-16 has a second byte.
+_LINES = re.compile(rb"(?s:.*)[\r\n]\0?")
 
 
 def follow(
@@ -69,7 +69,8 @@ def follow(
         if len(waiting) + len(rows.left) > MOST_WAITING:
             raise InputError(f"{MOST_WAITING >> 20} MB arrived with no whole rows of numbers")
         if whole := _LINES.match(waiting, len(waiting) - len(block)):
-            lines, waiting = bytes(waiting[: whole.end()]), waiting[whole.end() :]
+            end = whole.end() - whole.end() % 2 * (0 in waiting[:4])  # UTF-16 comes in pairs.
+            lines, waiting = bytes(waiting[:end]), waiting[end:]
             if taken := rows.after(lines):
                 yield taken
         if not block:

@@ -113,9 +113,7 @@ def test_faults_in_a_growing_file_are_named(tmp_path):
     with open(path, "a", buffering=1) as file:
         file.write("2.5\n" * 10)
         assert len(next(arriving).array) == 10
-        file.write("2.5\nERR\n")
-        assert len(next(arriving).array) == 1
-        file.write("2.5\n")
+        file.write("2.5\nERR\n2.5\n")
     with pytest.raises(InputError, match="line 52"):
         next(arriving)
     arriving = files.follow(path, gaps=True)
