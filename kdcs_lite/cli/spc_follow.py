@@ -107,12 +107,11 @@ class _View:
             if not self.written:
                 self.nm = wavelengths_from(self.args, self.headings, picture[0, 0].size)
             self.written = write_images(self.args, picture[None], self.white_is_one, self.nm)
-            notes = picture.fit.notes if picture.fit else ()
-            lines += [
-                f"{self.args.readings}: {n}" for n in notes if final or "cover the first" not in n
-            ]
-        for line in lines:  # Each kind of remark is made once, whatever its numbers.
-            if (kind := "".join(filter(str.isalpha, line))) not in self.said:
-                self.said.add(kind)
+        notes = picture.fit.notes if picture is not None and picture.fit else ()
+        lines += [f"{self.args.readings}: {n}" for n in notes if final or "cover the" not in n]
+        for line in lines:  # Until the end, each kind of remark is made once, whatever its numbers.
+            kind = "".join(filter(str.isalpha, line))
+            if (line if final else kind) not in self.said:
+                self.said |= {kind, line}
                 note(line)
         self.shown, self.due = picture, time.monotonic() + LONGEST_WAIT

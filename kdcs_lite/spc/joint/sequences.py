@@ -18,7 +18,7 @@ from .subspace import FEW
 from .validation import LEAST_READINGS, Solver, Validation, Way
 
 ALIKE = 0.9  # the correlation of neighbours that shows a sequence, once the noise is allowed for
-ALIKE_IF_DECLARED = 0.3
+ALIKE_IF_DECLARED = 0.6
 LEAST_ALIKE = 3  # pairs of neighbours. Fewer may be alike by chance.
 LONGEST = 24  # frames in a run
 STEPS_TRIED = 6  # differences of neighbours in which the noise is sought
@@ -58,17 +58,17 @@ def runs(detail: np.ndarray, s: np.ndarray, declared: bool) -> list[slice]:
 
 
 def noise_between(solver: Solver, trials: Validation, y: np.ndarray, s: np.ndarray) -> np.ndarray:
-    """The noise (channels,) in a run y (frames, channels, m), from a rough s (channels,).
+    """The noise (channels,) in a run y (frames, channels, m), from each frame's own estimate s.
 
-    A difference of neighbours has little but noise in it, so there the solver is surer.
+    A difference of neighbours has little but noise in it, so there the solver is surer. Fine motion
+    can pass for noise, so the result never exceeds what some frame found by itself.
     """
+    if y.shape[1] > FEW:  # Many channels have already shown each other's noise.
+        return np.median(s, axis=0)
     steps = trials.detail(np.diff(y, axis=0) / 2**0.5).astype(y.dtype)
-    most = np.median(np.sqrt(np.mean(steps**2, axis=2)), axis=0)  # the noise, and what moved
-    if y.shape[1] <= FEW:  # Many channels have already shown each other's noise.
-        tried = steps[:: -(-len(steps) // STEPS_TRIED)]
-        found = solver(trials.inverse, tried.reshape(-1, y.shape[2]), None)[1]
-        s = np.median(found.reshape(tried.shape[:2]), axis=0)
-    return np.minimum(s, most)
+    steps = steps[:: -(-len(steps) // STEPS_TRIED)]
+    found = solver(trials.inverse, steps.reshape(-1, y.shape[2]), None)[1].reshape(steps.shape[:2])
+    return np.minimum(np.median(found, axis=0), s.max(axis=0))
 
 
 def about_the_mean(
@@ -126,7 +126,7 @@ def with_neighbours(
     for run in runs(trials.detail(y), rough, declared):
         Y, own, S = y[run].reshape(-1, m), x[run].reshape(-1, x.shape[2]), s[run].ravel()
         if estimated:
-            S = np.resize(noise_between(solver, trials, y[run], np.median(s[run], axis=0)), len(Y))
+            S = np.resize(noise_between(solver, trials, y[run], s[run]), len(Y))
         if not S.any():
             continue
         w = trials.shares((alone, together), Y, S, prior=0)

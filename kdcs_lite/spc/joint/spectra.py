@@ -18,7 +18,7 @@ from functools import partial
 import numpy as np
 
 from ...solvers.inverse import DampedInverse
-from .subspace import low_rank, noise_floor
+from .subspace import are_unrelated, low_rank, noise_floor
 from .validation import LEAST_READINGS, Solver, Validation
 
 
@@ -88,7 +88,7 @@ def solve_channels(
         assert s is not None
         pure = partial(way, V[qr(V.T, mode="r", pivoting=True)[1][:r]])
         x = pure(inverse, y, s)
-    if r == 1:
+    if r == 1 or (r == len(y) and are_unrelated(trials.detail(y))):
         return x, s
     principal = partial(way, principal_mixing(trials, V, y, s))
     w = trials.shares((pure, principal), y, s, prior=0.5)

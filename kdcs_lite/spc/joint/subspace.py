@@ -33,6 +33,14 @@ def principal(Z: np.ndarray) -> tuple[np.ndarray, int]:
     return V, int(np.sum(squares > (EDGE * (C**0.5 + m**0.5)) ** 2))
 
 
+def are_unrelated(detail: np.ndarray) -> bool:
+    """Whether many channels (channels, m) correlate only by chance, when all readings count alike."""
+    Z = detail / (np.linalg.norm(detail, axis=1, keepdims=True) + 1e-100)
+    Z /= np.linalg.norm(Z, axis=0) + 1e-100
+    Z /= np.sqrt(np.mean(Z**2, axis=1, keepdims=True)) + 1e-100
+    return len(Z) > FEW and not principal(Z / EDGE)[1]
+
+
 def unshared(detail: np.ndarray, floor: np.ndarray) -> np.ndarray | None:
     """Each channel's deviation (channels,) about the spectra that it shares with the others.
 
