@@ -186,3 +186,25 @@ def test_a_lost_value_is_noticed(scenes):
     live.add(np.delete(CAMERA.read(scenes[[0] * 4]).ravel(), 100))
     with pytest.raises(MisfitError, match="out of step"):
         live.picture()
+
+
+def test_follow_takes_a_model_and_fourier_steps(kdcs, digits):
+    np.save("x.npy", digits[:200])
+    kdcs(
+        "spc train --images x.npy --size 16 --order zigzag --count 64 --sigma 0 --steps 5 "
+        "--out m.npz"
+    )
+    np.savetxt("y.txt", spc.Camera.hadamard(16, "zigzag", 64).read(digits[:2]).ravel())
+    kdcs("spc reconstruct y.txt --follow --idle 0.1 --model m.npz --force --out live.npy")
+    whole = spc.Model.load("m.npz").reconstruct(np.loadtxt("y.txt")[64:], force=True)
+    assert np.allclose(np.load("live.npy"), whole, atol=1e-5)
+
+    camera = spc.Camera.from_family("fourier", 16, None, 40)
+    shown = np.array(list(spc.frames(camera, phases=4)), float)
+    steps = np.einsum("fij,sij->sf", shown / shown.max(), digits[:2]).reshape(-1, 4)
+    np.savetxt("y.txt", steps)
+    options = "--size 16 --family fourier --count 40 --phases 4 --method linear"
+    kdcs(f"spc reconstruct y.txt --follow --idle 0.1 {options} --out live.npy")
+    assert np.allclose(
+        np.load("live.npy"), spc.reconstruct(camera.read(digits[1]), camera, "linear"), atol=0.02
+    )

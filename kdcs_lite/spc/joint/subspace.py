@@ -34,7 +34,7 @@ def principal(Z: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def are_unrelated(detail: np.ndarray) -> bool:
-    """Whether many channels (channels, m) correlate only by chance, when all readings count alike."""
+    """Whether many rows (channels, m) correlate only by chance, if all readings count alike."""
     Z = detail / (np.linalg.norm(detail, axis=1, keepdims=True) + 1e-100)
     Z /= np.linalg.norm(Z, axis=0) + 1e-100
     Z /= np.sqrt(np.mean(Z**2, axis=1, keepdims=True)) + 1e-100
