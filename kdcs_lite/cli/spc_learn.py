@@ -58,7 +58,7 @@ def add_commands(commands: Any) -> None:
     add("pictures", help="a folder of photographs, of any sizes from 64x64")
     add("--out", required=True, help="the model, a .npz file for `reconstruct --model`")
     budget = parser.add_mutually_exclusive_group()
-    budget.add_argument("--minutes", type=float)
+    budget.add_argument("--minutes", type=float, help="a budget of time, in place of steps")
     budget.add_argument("--steps", type=int, help="default: 20,000")
     add("--seed", type=int, default=0)
 

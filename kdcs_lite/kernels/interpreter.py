@@ -159,9 +159,7 @@ def run(
     _lead_crew(0, job)
     for crew in range(1, crews):
         _take_back(mail + crew * BOX)  # A crew that never began has no piece left to take.
-    good = not job[FAILED]
-    release(words)
-    return good
+    return not words[FAILED]
 
 
 @kernel

@@ -87,10 +87,10 @@ def run_stack(
     c_out, depth, reverse = y.shape[3], len(plan) - 1, mode == REVERSE
     width, groups, banded = (columns + 3) // 4 * 4 + 2, len(gradients), len(spans) > 1
     area = ((all_rows + 3) // 4 * 4 + 2) * width
-    work, shared = spaces[part], last_layer - first_layer <= depth
+    work, shared = address(spaces[part]), last_layer - first_layer <= depth
     ours = groups * part // len(spaces), groups * (part + 1) // len(spaces)
     for index in range(0 if banded else ours[0], groups if banded else ours[1]):
-        first, frames = index * group, all_frames[index if shared else part]
+        first, frames = index * group, address(all_frames[index if shared else part])
         count = min(group, batch - first)
         row_gradients = address(gradients) + index * gradients.shape[1]
         _clear(row_gradients, gradients.shape[1])
@@ -103,8 +103,8 @@ def run_stack(
             stop = (rows + 1) * width if bottom < all_rows else count * area - top * width
             below = max(l - 1, 0)
             p_in, p_out, hidden = plan[below, 0], plan[l, 0], 0 < l < depth
-            a = address(frames) + (below % 2 * frames.shape[1] + top * width * p_in)
-            out = address(frames) + (l % 2 * frames.shape[1] + top * width * p_out)
+            a = frames + (below % 2 * all_frames.shape[2] + top * width * p_in)
+            out = frames + (l % 2 * all_frames.shape[2] + top * width * p_out)
             origin = first * area + top * width
             saved = address(tape) + (batch * area * plan[l, 1] + origin * p_out)
             if mode == RECORD:
@@ -124,13 +124,11 @@ def run_stack(
                 if reverse:
                     correlate(dw, a, saved, frame, p_in, p_out)
             elif p_out % lanes(w):
-                narrow(out, a, w, frame, p_in, p_out, address(work))
+                narrow(out, a, w, frame, p_in, p_out, work)
                 if reverse:
                     correlate(dw, saved, a, frame, p_out, p_in)
             else:
-                convolve(
-                    out, a, w, ending, dw, reverse, mode != INFER, frame, p_in, p_out, address(work)
-                )
+                convolve(out, a, w, ending, dw, reverse, mode != INFER, frame, p_in, p_out, work)
             if hidden:
                 _clear_borders(out, frame, p_out, start, stop)
                 if reverse:

@@ -74,7 +74,7 @@ MAKERS = {
     "method": lambda c: Plain(c).times,
     "partial": lambda c: functools.partial(np.multiply, c),
     "closure": lambda c: lambda x: c * x,
-    "classical detector": lambda c: mimo.classical.expectation_propagation(c),
+    "classical detector": lambda c: mimo.classical.ExpectationPropagation(c),
     "constant": lambda c: defined(f"def f(x): return [{c} * i for i in x]"),
     "operation": lambda c: defined(f"def f(x): return x {' +-'[c]} 1"),
     "default": lambda c: defined(f"def f(x, *, k={c}): return k * x"),

@@ -15,12 +15,19 @@ def names_given_to(called, node):
     return {n.id for part in given for n in ast.walk(part) if isinstance(n, ast.Name)}
 
 
+def _is_entry(node):
+    return isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name)
+
+
 @pytest.mark.parametrize("path", sorted(Path(kernels.__file__).parent.glob("*.py")))
 def test_an_array_outlives_every_pointer_into_it(path):
     for function in ast.parse(path.read_text("utf-8")).body:
         if isinstance(function, ast.FunctionDef):
             arguments = {argument.arg for argument in function.args.args}
-            released = names_given_to("release", function.body[-1])
+            last = function.body[-1]  # It releases an array, or returns one of its entries.
+            released = names_given_to("release", last)
+            if isinstance(last, ast.Return):
+                released |= {n.value.id for n in ast.walk(last) if _is_entry(n)}
             assert names_given_to("address", function) <= arguments | released, function.name
 
 
