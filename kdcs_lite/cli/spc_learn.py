@@ -60,7 +60,7 @@ def add_commands(commands: Any) -> None:
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument("--minutes", type=float, help="a budget of time, in place of steps")
     budget.add_argument("--steps", type=int, help="default: 20,000")
-    add("--seed", type=int, default=0)
+    add("--seed", type=int, default=0, help="of the starting weights and the patches")
 
 
 def calibrate(args: Args) -> None:
