@@ -163,7 +163,7 @@ def estimate_noise(inverse: DampedInverse, y: np.ndarray, size: Size) -> np.ndar
     is_texture = TextureTest(inverse, DAMPING * solver.power, size)
     (m, n), s = inverse.A.shape, np.ones(len(y))
     # Where most of the image is missed, noise that a brief search cannot find does not matter.
-    for steps in (8, 30) if 2 * m <= n else (30,):
+    for steps in (10, 30) if 2 * m <= n else (30,):
         if (noisy := s > 0).any():
             trials = try_weights(solver, "smooth-tv", y_unit[noisy], steps)
             s[noisy] = _noise_in(trials, x_0[noisy], is_texture)
