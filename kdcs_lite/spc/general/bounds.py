@@ -10,6 +10,7 @@ from .weights import shipped
 from .withheld import Withholding
 
 Z = 1.645  # nine in ten of a Gaussian's values lie within so many deviations
+FLOOR = 0.35  # of the mean bound: on photographs kept aside, smooth places were too sure
 
 
 def error_bounds(
@@ -20,7 +21,7 @@ def error_bounds(
     The general network learned such a bound b for its own x̂. Another x adds its distance from
     that, and a scene unlike the training adds the variance v that withheld readings reveal:
 
-        √(b² + 1.645² ((x − x̂)² + v))
+        √(b² + (0.35 mean b)² + 1.645² ((x − x̂)² + v))
 
     Parameters
     ----------
@@ -39,6 +40,7 @@ def error_bounds(
     for part in parts_of(len(x), n):
         problem, s = posed(inverse, y[part], size, None if noise is None else noise[part])
         x_hat, b = problem.bound(shipped())
+        b = np.hypot(b, FLOOR * b.mean(axis=1, keepdims=True))
         v = _unforeseen(inverse, y[part], size, s)
         bounds[part] = np.sqrt(b**2 + Z**2 * ((x[part] - x_hat) ** 2 + v[:, None]))
     return bounds.reshape(shape)
