@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import InputError, naming
 from . import spc_options as options
 from .common import Args, add_command, check_output
-from .training_options import add_budget, changed_recipe, resumable
+from .training_options import add_budget, changed_recipe, checkpoint_beside, resumable
 
 if TYPE_CHECKING:
     from ..spc import Recipe
@@ -35,9 +35,9 @@ def add_commands(commands: Any) -> None:
     options.add_simulation(parser, source)
     add(
         "--preset",
-        choices=("fast", "general", "paper"),
-        default="fast",
-        help="default: fast; general starts from the general model, and needs few images",
+        choices=("deep", "fast", "general", "paper"),
+        help="default: deep for a minute or more on small images, else fast; "
+        "general starts from the general model, and needs few images",
     )
     add("--teacher", metavar="MODEL", help="distil from this model")
     add(
@@ -45,7 +45,7 @@ def add_commands(commands: Any) -> None:
         metavar="FILE",
         help="readings of other scenes, which the teacher, or else the general model, reconstructs",
     )
-    add = add_budget(parser, "1 for fast, 50 epochs for paper").add_argument
+    add = add_budget(parser, "1, or 50 epochs for paper").add_argument
     add("--layers", type=int, help="convolutions in each denoiser")
     add("--width", type=int, help="their channels")
     add("--compact", action="store_true", help="store one large matrix, not three, for export")
@@ -97,8 +97,9 @@ def train(args: Args) -> None:
         raise InputError("say what the camera reads: give --readings, --calibration or --sigma")
     if args.readings and (args.noise or args.photons):
         raise InputError("the noise is estimated from --readings: leave out --noise and --photons")
-    recipe, camera = _recipe(args), options.simulated(options.camera_from(args), args)
+    camera = options.simulated(options.camera_from(args), args)
     teacher = spc.Model.load(args.teacher) if args.teacher else None
+    recipe = _recipe(args, camera.patterns.shape[1], teacher)
     images = options.images_from(args, camera.size) if args.images else None
     reader, readings, unlabelled = teacher.camera if teacher else camera, None, None
     channels = teacher.channels if teacher else 3 if args.colour else len(camera.gain)
@@ -158,10 +159,13 @@ def train_general(args: Args) -> None:
     print(f"wrote {args.out}: {model.training['steps']} steps in {model.training['seconds']:.0f} s")
 
 
-def _recipe(args: Args) -> "Recipe":
-    from ..spc import PRESETS
+def _recipe(args: Args, pixels: int, teacher: Any) -> "Recipe":
+    from ..spc.presets import PRESETS, default_preset
 
-    preset = PRESETS[args.preset]
+    shaped = args.stages or args.layers or args.width or args.compact
+    name = args.preset or ("fast" if shaped else None)
+    taught, checkpoint = teacher and teacher.architecture, checkpoint_beside(args.out)
+    preset = PRESETS[name or default_preset(pixels, args.steps, args.minutes, taught, checkpoint)]
     calibrated = preset.calibrated and not args.uncalibrated
     return changed_recipe(
         preset,

@@ -45,12 +45,16 @@ def changed_recipe(preset: Any, paper_losses: Any, network: str, args: Args, **m
     return varied(preset, network, changes | more | {"distillation": weights})
 
 
+def checkpoint_beside(out: str) -> Path:
+    return Path(out).with_suffix(".checkpoint.npz")
+
+
 @contextmanager
 def resumable(out: str) -> Iterator[Path]:
     """Yield the checkpoint beside `out`, and delete it once the block has saved its result."""
     from ..files.atomic import remove_partials
 
-    checkpoint = Path(out).with_suffix(".checkpoint.npz")
+    checkpoint = checkpoint_beside(out)
     if checkpoint.exists():
         note(f"resuming from {checkpoint}")
     yield checkpoint

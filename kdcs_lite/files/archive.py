@@ -75,6 +75,12 @@ def archive_kind(path: PathLike) -> str:
         return _header(file, "file")["kind"]
 
 
+def archive_version(path: PathLike) -> int:
+    """The format version that one of the library's files was written in."""
+    with reading(path, "a kdcs_lite file"), zipfile.ZipFile(path) as file:
+        return _header(file, "file")["format_version"]
+
+
 @contextmanager
 def open_archive(path: PathLike, kind: str) -> Iterator[Archive]:
     """Yield a file's content. Any failure to make sense of it in the block names the file."""

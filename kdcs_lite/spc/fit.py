@@ -24,7 +24,7 @@ from .classical import reconstruct
 from .examples import Examples
 from .learned import check_levels, reading_levels
 from .model import Model, network_for
-from .presets import PRESETS, Recipe
+from .presets import PRESETS, Recipe, default_preset
 from .sensing import Sensing, fitted_sensing, paper_sensing
 
 VALIDATION_PIXELS = 1 << 17
@@ -39,7 +39,7 @@ def train(
     camera: Camera,
     readings: ArrayLike | None = None,
     *,
-    preset: str | Recipe = "fast",
+    preset: str | Recipe | None = None,
     teacher: Model | None = None,
     unlabelled: ArrayLike | None = None,
     minutes: float | None = None,
@@ -59,7 +59,8 @@ def train(
         simulated camera's fixed error stays hidden: it too is only estimated, from simulated pairs.
     readings : array_like, (count, m[, channels]), optional
         Of the images. The camera is then calibrated from those pairs alone.
-    preset : {"fast", "general", "paper"} or Recipe, optional
+    preset : {"deep", "fast", "general", "paper"} or Recipe, optional
+        By default "deep" for a minute or more on images of up to 32x32, and otherwise "fast".
         "general" starts from the general model, and so needs only some twenty images.
     teacher : Model, optional
         For the same patterns. The recipe's `distillation` and `warm_start` say what it does.
@@ -86,6 +87,9 @@ def train(
     >>> model.reconstruct(camera.read(images[:3])).shape
     (3, 8, 8)
     """
+    if preset is None:
+        taught_by = teacher.architecture if teacher else None
+        preset = default_preset(camera.patterns.shape[1], steps, minutes, taught_by, checkpoint)
     recipe = checks.named(preset, PRESETS, "preset")
     images, camera, x = _scenes(images, camera, unlabelled, teacher, recipe)
     if readings is not None and teacher is None and unlabelled is not None:
