@@ -10,6 +10,7 @@ from .. import checks
 from ..consistency import Fit, enforce, residual_test
 from ..errors import InputError, option
 from ..images import Size, from_signals
+from ..kernels.threads import blas_threads
 from ..operators import keep_rows
 from ..solvers import regularised
 from ..solvers.inverse import DampedInverse
@@ -27,6 +28,7 @@ METHODS = ("auto", "general", "blend", "linear", *PENALTIES)
 IMPERFECTION = 0.05  # the share of the readings' variance that real optics may leave unexplained
 
 
+@blas_threads(1)
 def reconstruct(
     readings: ArrayLike | Readings,
     camera: Camera,

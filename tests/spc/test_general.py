@@ -174,7 +174,7 @@ def test_training_and_inference_run_one_network(rng):
         np.testing.assert_allclose(problem.solve(model), expected.reshape(1, -1), atol=2e-3)
 
 
-@pytest.mark.parametrize("height", [145, 150, 181, 186])
+@pytest.mark.parametrize("height", [97, 150, 205, 290])
 def test_bands_of_a_large_picture_leave_no_seams(height, rng, monkeypatch):
     monkeypatch.setattr(inference, "BAND_PIXELS", 1)
     x, s = rng.standard_normal((2, 2, height, 9), np.float32)

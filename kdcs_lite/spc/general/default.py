@@ -4,6 +4,7 @@ import numpy as np
 
 from ... import checks
 from ...images import Size
+from ...kernels.threads import blas_threads
 from ...progress import share_bar
 from ...solvers.inverse import DampedInverse
 from ...solvers.variational import estimate_noise
@@ -17,6 +18,7 @@ QUIET = 0.03  # of the mean power of a picture's fine detail
 PATCH = 8
 
 
+@blas_threads(1)  # BLAS's idle threads would spin on the cores that the network needs.
 def solve(
     inverse: DampedInverse,
     y: np.ndarray,

@@ -6,13 +6,14 @@ import numpy as np
 
 from ...errors import DivergenceError
 from ...images import Size
+from ...kernels.threads import parallel_map
 from ...programs import Replay
 from ...solvers.inverse import DampedInverse
 from .network import Context, Fidelity, error_bound, improve, rms, smoothest
 from .weights import GeneralModel
 
 PIECE_PIXELS = 4096  # of small pictures that share each pass through the convolutions
-BAND_PIXELS = 1 << 15  # A large picture goes through in bands of rows, which stay in the cache.
+BAND_PIXELS = 1 << 15  # Each thread takes its own bands of a large picture, in its own cache.
 MOST_NOISE = 1e3  # over the readings' own spread
 
 # The operator acts between the stages, so one recording serves every stage and every camera.
@@ -22,17 +23,20 @@ _stage = Replay(lambda weights, batch: improve(weights, *batch))
 def _replayed(weights: list[Any], x: Any, s: Any, h: Any, context: Context) -> Any:
     """`improve`, as machine code."""
     (_, height, width), reach = x.shape, 2 * len(weights) + 2  # the rows that a pixel depends on
-    band = max(BAND_PIXELS // width // 8 * 8, 12 * reach)
-    if height <= 2 * band:
+    bands = min(round(height * width / BAND_PIXELS / 2), height // (16 * reach)) * 2
+    if not bands:
         return _stage.rows(weights, (x, s, h, context), max(PIECE_PIXELS // x[0].size, 1))
-    z, memory = np.empty_like(x), np.empty_like(h)
-    for top in range(0, height, band - 2 * reach):
+    own = -(-height // (2 * bands)) * 2
+    z, memory, band = np.empty_like(x), np.empty_like(h), own + 2 * reach
+
+    def improve_band(top: int) -> None:
         a = min(max(top - reach, 0), (height - band + 1) // 2 * 2)
         rows, halves = np.s_[:, a : a + band], np.s_[:, a // 2 : (a + band) // 2]
         z_band, h_band = _stage.rows(weights, (x[rows], s[rows], h[halves], context), 1)
-        # The next band overwrites this one's last rows.
-        z[:, top : a + band] = z_band[:, top - a :]
-        memory[:, top // 2 : (a + band) // 2] = h_band[:, (top - a) // 2 :]
+        z[:, top : top + own] = z_band[:, top - a :][:, :own]
+        memory[:, top // 2 : (top + own) // 2] = h_band[:, (top - a) // 2 :][:, : own // 2]
+
+    parallel_map(improve_band, range(0, height, own))
     return z, memory
 
 
