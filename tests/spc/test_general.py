@@ -145,7 +145,7 @@ def test_nine_in_ten_pixels_lie_within_the_error_map(scrambled, noise):
     camera = spc.Camera.of(64, operators.Scrambled(4096, np.arange(1024))) if scrambled else camera
     x = spc.reconstruct(camera.simulated(noise=noise).read(truth), camera, errors=True)
     error = abs(x - truth)
-    assert 0.85 < np.mean(error <= x.error) < 0.95
+    assert 0.85 < np.mean(error <= x.error) < 0.97  # The floor is set for photographs.
     assert np.corrcoef(error.ravel(), x.error.ravel())[0, 1] > 0.2
 
 

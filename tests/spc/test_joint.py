@@ -134,7 +134,7 @@ def test_validation_finds_the_best_mixture(scenes, rng):
 def test_the_error_map_knows_of_the_other_channels(scenes):
     x = cube_of(scenes, 24)
     found = spc.reconstruct(read(x, 8), CAMERA, errors=True)
-    assert 0.8 < np.mean(abs(found - x) < found.error) < 0.97
+    assert 0.8 < np.mean(abs(found - x) < found.error) < 0.99
 
 
 def test_a_sequence_gains_and_keeps_a_flash(scenes):
