@@ -97,6 +97,7 @@ def polarity_findings(x: np.ndarray, y: np.ndarray, A: Operator) -> Iterator[Fin
         return
     t = brightness_scores(y, A)
     peaked = x.min(axis=1) < -5 * np.sqrt(squares.mean(axis=1))  # as a sparse scene is
+    peaked &= y.shape[1] >= 3 * LEAST_READINGS  # From fewer, a peak may be a guess.
     failed = negative & (t < 0) & ((t < -CERTAIN) | peaked)
     if failed.mean() >= COMMON:
         yield Finding(

@@ -212,6 +212,8 @@ def setup_findings(
     y = y[:, places].astype(float)
     stated = Setup(A if len(places) == len(kept) else keep_rows(A, places), size)
     if isinstance(A, Family):
+        # On/off masks share one reading's noise. That spike would be predicted under any setup.
+        y -= np.median(y, axis=1, keepdims=True)
         setups = [stated, *other_orders(A, size, places), *_other_families(A, size, places)]
         weights = [spectra(s.A, s.size) for s in setups]  # type: ignore[arg-type]
         L = np.array([_spectrum_scores(y, w) for w in weights])
