@@ -303,9 +303,10 @@ def cost() -> None:
     for sigma in (0, 0.9):
         model, camera = trained("digit", sigma=sigma)
         readings = camera.read(scenes("digit", 1))
-        y, screen = readings[:, None], model.expectations.screen
-        parts = partial(check_levels, model, y), partial(screen, y, model.estimate(y), None)
-        check = sum(seconds(part, 2000) for part in parts)
+        y, core = readings[:, None].astype(np.float32), model.unrolled
+        screened = partial(core.replay_of(model.expectations.screened).rows, (), y, 1)
+        check = seconds(screened, 2000) - seconds(partial(core.run, {"y": y}), 2000)
+        check += seconds(partial(check_levels, model, y), 2000)
         whole = seconds(partial(model.reconstruct, readings), 200)
         print(f"RESULT model, σ = {sigma}: {check * 1e6:.0f} of {whole * 1e6:.0f} µs")
 

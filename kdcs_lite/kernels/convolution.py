@@ -16,7 +16,7 @@ from .winograd import work_size
 MOST_THIN_CHANNELS = 2  # the stack's ends run as direct convolutions up to this many channels
 GROUP_PIXELS = 4096  # images are grouped up to this size, to share each filter transform
 REVERSE_SHARES = 16
-LEAST_BAND_PIXELS = 1024
+LEAST_BAND_PIXELS = 4096
 MOST_OVERLAP = 1.3  # the factor by which bands may add to the work, to save waiting
 
 Arrays = Sequence[np.ndarray]

@@ -30,7 +30,7 @@ from .vector import (
 BLOCK_ROWS = 384
 BLOCK_DEPTH = 256
 STRIP_ROWS = 24
-GRAIN = 1 << 20  # multiply-adds worth waking a thread for
+GRAIN = 1 << 22  # multiply-adds worth waking a thread for
 BY_ROWS, BY_COLUMNS, BY_PANELS = range(3)  # the orders that a matrix is stored in
 
 

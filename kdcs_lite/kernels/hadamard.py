@@ -171,7 +171,7 @@ def transform(out: np.ndarray, x: np.ndarray) -> None:
 def subsample(on: Machine, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """(x H)[:, rows] for x (batch, n)."""
     x, y = on.native(x, x.dtype), on.empty((len(x), len(rows)), x.dtype)
-    real, grain = x.dtype.kind == "f", on.grain(GRAIN) // x.shape[1]
+    real, grain = x.dtype.kind == "f", GRAIN // x.shape[1]
     on.run(_pick_rows, len(x), _as_reals(y), _as_reals(x), rows, real, grain=grain)
     return y
 
@@ -180,6 +180,6 @@ def subsample(on: Machine, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def superpose(on: Machine, y: np.ndarray, rows: np.ndarray, n: int) -> np.ndarray:
     """y H[rows] for y (batch, m)."""
     x, y = on.empty((len(y), n), y.dtype), on.native(y, y.dtype)
-    real, grain = y.dtype.kind == "f", on.grain(GRAIN) // n
+    real, grain = y.dtype.kind == "f", GRAIN // n
     on.run(_spread_rows, len(y), _as_reals(x), _as_reals(y), rows, real, grain=grain)
     return x

@@ -36,7 +36,7 @@ CLAIMED, ADDED = 0, 8
 FAILED, PROGRAM, SAMPLES, LAST, CREWS, SPACE, BOXES, DATA = range(16, 24)
 DATA_FIELD = object.__basicsize__ // 8  # where NumPy's C interface keeps an array's address
 MOST_SHARED_ARGUMENTS = 256  # words, of an instruction with several parts
-LINGER = 2000  # pauses for which a worker stays ready after a job: about a millisecond
+LINGER = 3500  # pauses for which a worker stays ready after a job: a millisecond or two
 
 
 @intrinsic

@@ -75,7 +75,7 @@ class Assembler(Lowering, Machine):  # type: ignore[misc]
         return self.scratches[-1]
 
     def grain(self, work: int) -> int:
-        return work // 4  # A crew's threads are awake already.
+        return work // 16  # A crew's threads are awake already.
 
     def machine_for(self, *arrays: np.ndarray) -> Machine:
         return self if any(map(self.buffer_of, arrays)) else AT_ONCE

@@ -234,6 +234,8 @@ class Camera:
                 f"readings for {m} patterns must have shape (count, {m}[, channels]), not {y.shape}"
             )
         y = y.reshape(len(y), m, -1).swapaxes(1, 2)
+        if gain is None and len(self.gain) == 1:
+            return y / float(self.gain[0])
         return y / _gain_column(self.gain if gain is None else gain, y.shape[1]).astype(y.dtype)
 
     def usable_readings(

@@ -1,5 +1,6 @@
 """Images from a trained model."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -63,7 +64,7 @@ def reconstruct_with(
     x, residual, misfit, noisy, disordered = _screened(model, y, groups)
     s = None if noise is None else model.camera.deviations(y, noise, gain)
     if s is not None:
-        misfit |= model.expectations.too_noisy(s, x)
+        misfit = misfit | model.expectations.too_noisy(s, x)
     fit = Fit(residual, ~misfit)
     suspect = misfit | noisy | disordered
     if not force and np.count_nonzero(suspect):
@@ -93,8 +94,12 @@ def _blind_to(model: "Model", kept: np.ndarray) -> "Model":
 def _screened(model: "Model", y: np.ndarray, groups: Groups) -> tuple[np.ndarray, ...]:
     """The model's estimates, and what `Expectations.screen` makes of them."""
     if len(groups) == 1 and groups[0][0].all():
-        x = model.estimate(y)
-        return x, *model.expectations.screen(y, x, None)
+        core = model.unrolled
+        replay = core.replay_of(model.expectations.screened)
+        total, *found = replay.rows((), y, core.network.piece({"y": y}))
+        if not math.isfinite(total.dot(total)):
+            model.estimate(y)  # It names the stage that failed.
+        return tuple(found)
     parts = []
     for kept, items in groups:
         x = _blind_to(model, kept).estimate(y[items])

@@ -171,7 +171,7 @@ def test_a_dense_row_is_the_same_bit_for_bit_in_any_batch(rng, dtype):
 
 
 @given(
-    st.integers(17, 140),
+    st.integers(65, 230),
     st.sampled_from([[1, 16, 16, 1], [2, 5, 2], [3, 16, 16, 16, 16, 3], [1, 16]]),
     st.integers(2, 7),
 )

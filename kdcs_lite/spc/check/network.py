@@ -15,6 +15,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ... import unrolled
 from ...consistency import chi_square_limit
 from ...operators import Family, Operator, keep_rows
 from ..camera import Camera
@@ -42,10 +43,8 @@ class Expectations:
 
     def __init__(self, camera: Camera, mu: np.ndarray, mse: float, slack: float) -> None:
         A, (m, n), self.noise = camera.operator, camera.operator.shape, camera.noise
-        self.places: slice | np.ndarray = slice(None)
-        if not isinstance(A, Family) and m > SAMPLED:
-            self.places = np.linspace(0, m - 1, SAMPLED).astype(int)
-        self.A: Operator = A if isinstance(self.places, slice) else keep_rows(A, self.places)
+        self.places = slice(None, None, 1 if isinstance(A, Family) else -(-m // SAMPLED))
+        self.A: Operator = keep_rows(A, np.arange(m)[self.places]) if self.places.step > 1 else A
         # At worst all of the model's error lies in the part of the image that is measured.
         probes = np.random.default_rng(0).normal(size=(4, n))
         power = np.mean(A.forward(probes - probes.mean(axis=1, keepdims=True)) ** 2)
@@ -114,27 +113,36 @@ class Expectations:
             Suspects by their residual or scene, by their noise, and by their order.
         """
         r = self.A._forward(x.reshape(-1, x.shape[2])).reshape(*x.shape[:2], -1)
-        r -= y[..., self.places]
+        r = r - y[..., self.places]
         if kept is not None:
-            r *= kept[self.places]
+            r = r * kept[self.places]
         if not self.noise.signed:  # On/off masks magnify a slight error in the mean.
-            r -= r.mean(axis=2, keepdims=True)
+            r = r - r.mean(axis=2, keepdims=True)
         r = r.reshape(len(r), -1)
         variance = self._variance(x)
         residual = np.vecdot(r, r) / (variance * r.shape[1])
         misfit = residual > self.limit
         if self.dark is not None:
-            misfit |= x[:, 0].dot(self.dark) > STRAY
+            misfit = misfit | (np.vecdot(x[:, 0], self.dark) > STRAY)
         if self.weights is None or (kept is not None and kept.mean() < 0.9):
             return residual, misfit, misfit, misfit
         sums = abs(y[:, 0, : self.first]).dot(self.weights)
         clean = sums
         if self.nominal is not None:  # The patterns' own error would flatten the spectrum.
             clean = abs(self.nominal._forward(x[:, 0])[:, : self.first]).dot(self.weights)
-        disordered = clean[:, :-2].argmin(axis=1) >= self.own_spectra
+        disordered = clean[:, : self.own_spectra].min(axis=1) > clean[:, :-2].min(axis=1)
         allowed = 3 * (self._variance(x, self.leak) if self.leak else variance)
         noisy = sums[:, -1] > np.maximum(0.73 * sums[:, -2], allowed**0.5)
         return residual, misfit, noisy, disordered
+
+    def screened(self, model: unrolled.Model, y: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The sum of each raw estimate, the estimates in [0, 1], and what `screen` makes of them.
+
+        It is one function so that it is replayed as one.
+        """
+        raw = model.network.estimate(model.params, y=y)
+        x = raw.clip(0, 1).astype(np.float32, copy=False)
+        return raw.sum(axis=(1, 2)), x, *self.screen(y, x, None)
 
 
 def risks(
