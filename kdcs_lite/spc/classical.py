@@ -26,6 +26,7 @@ from .readings import Readings, unpacked
 
 METHODS = ("auto", "general", "blend", "linear", *PENALTIES)
 IMPERFECTION = 0.05  # the share of the readings' variance that real optics may leave unexplained
+MOST_WARNED = 16  # acquisitions that `linear` tests for another setup
 
 
 @blas_threads(1)
@@ -146,10 +147,11 @@ def reconstruct(
             allowed[items] += 1e-8 * np.mean(np.square(part, dtype=float), axis=(1, 2))  # rounding
 
     # `linear` is the exact inverse whatever the patterns, so there another setup is only a warning.
-    before, findings = (
-        len(fit.notes),
-        setup_findings(grey, camera.patterns, camera.size, usual, inverse),
-    )
+    # A few acquisitions are enough for that, and all would take a hundred times as long as it does.
+    tested = slice(None, None, -(-count // MOST_WARNED) if method == "linear" else 1)
+    before, findings = len(fit.notes), []
+    for found in setup_findings(grey[tested], camera.patterns, camera.size, usual, inverse):
+        findings.append(found._replace(failed=np.repeat(found.failed, tested.step)[:count]))
     fit = judged(fit, findings, force or method == "linear")
     for note in () if force else fit.notes[before:]:
         warnings.warn(note, stacklevel=2)

@@ -64,7 +64,7 @@ def classical(method: str, camera: spc.Camera = CAMERA) -> Callable:
 def large_image(pixels: int) -> Callable:
     size = {4096: (64, 64), 65_536: (256, 256), 524_288: (512, 1024)}[pixels]
     camera = spc.Camera.hadamard(size, "zigzag", pixels // 4)
-    return partial(spc.reconstruct, camera.read(scenes(1, size)), camera)
+    return partial(spc.reconstruct, camera.read(scenes(1, size)), camera, "blend")
 
 
 def with_dropouts(count: int) -> Callable:
@@ -150,6 +150,7 @@ CASES: dict[str, tuple[tuple[int, int, int], Callable]] = {
     "`spc.prepare_readings`, pairs": (BATCHES, pairs),
     "`spc.reconstruct`, `linear`": (BATCHES, classical("linear")),
     "the same, each with its own dropouts": (BATCHES, with_dropouts),
+    "`spc.reconstruct`, the default": (FEW, classical("auto")),
     "`spc.reconstruct`, `tv`": (FEW, classical("tv")),
     "`spc.reconstruct`, `blend`": (FEW, classical("blend")),
     "the same, 251 own patterns of 27x35": (FEW, classical("blend", ODD)),

@@ -240,3 +240,10 @@ class TestModels:
         with pytest.raises(InputError, match="partial=True"):
             model.reconstruct(readings)
         assert psnr(model.reconstruct(readings, partial=True), digits[:1]) > 20
+
+
+@pytest.mark.parametrize("size", [(32, 64), (64, 32), (128, 32)])
+def test_a_stretched_scene_is_no_swap_of_the_sides(digits, size):
+    camera = spc.Camera.hadamard(size, "zigzag", size[0] * size[1] // 4)
+    for readings in camera.read(digits[:10]):
+        assert spc.reconstruct(readings, camera, "linear").fit.ok

@@ -133,6 +133,13 @@ def _swap_advice(size: Size) -> str:
     return f"height and width swapped, as when images are flattened by columns: pass {swapped}"
 
 
+def _is_zigzag(A: Family, size: Size, places: np.ndarray) -> bool:
+    if A.has_sides or "zigzag" not in A.orders or places[-1] >= A.shape[1]:
+        return False
+    whole = _first_patterns(type(A), "zigzag", size)
+    return whole is not None and np.array_equal(whole.rows[places], A.rows[places])
+
+
 def other_orders(A: Family, size: Size, places: np.ndarray) -> Iterator[Setup]:
     """The usual mistakes about a family's rows, for the readings at `places` in the sequence."""
     if not A.signed:  # Every order of cyclic masks gives pictures with the same spectrum.
@@ -140,6 +147,8 @@ def other_orders(A: Family, size: Size, places: np.ndarray) -> Iterator[Setup]:
     stated = A.keep(places)
     # Without a spectrum to go by, stripes of one width look like a swap of the sides.
     shapes = dict.fromkeys([size, size[::-1]] if A.sign_changes(size) else [size])
+    if len(shapes) > 1 and _is_zigzag(A, size, places):
+        shapes = {size: None}  # A swap only stretches the picture, and a scene may be stretched.
     if len(shapes) > 1 and not A.has_sides:
         yield Setup(stated, size[::-1], f"they fit {_swap_advice(size)}")
     if A.rows.min() > 0 and A.unit == "patterns":
