@@ -296,7 +296,7 @@ def cost() -> None:
         y = camera.read([scene("photograph", (side, side)) for _ in range(count)])
         x = solve(DampedInverse(camera.operator), y[:, None], camera.size)
         whole = seconds(partial(spc.reconstruct, y, camera, "blend"), 1)
-        spc.classical.solve = lambda *_, x=x: x
+        spc.classical.solve = lambda *_, x=x, **__: x
         rest = seconds(partial(spc.reconstruct, y, camera, "blend"), 1)
         spc.classical.solve = solve
         print(f"RESULT blend, {count} of {side}x{side}: {rest * 1e3:.1f} of {whole * 1e3:.0f} ms")

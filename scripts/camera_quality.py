@@ -69,7 +69,7 @@ def few_pairs(folder: Path) -> None:
     simulate_digits(folder, "--sigma 0.9")
     pairs = "--images train.npy --readings y_train.npy --first 300"
     print(kdcs(f"spc calibrate {pairs} {DIGITS} --out c.npz"))
-    kdcs("spc train --images train.npy --calibration c.npz --minutes 1 --out m.npz")
+    kdcs("spc train --images train.npy --calibration c.npz --preset fast --minutes 1 --out m.npz")
     evaluate("300 pairs, --sigma 0.9", "--model m.npz")
 
 
