@@ -16,32 +16,31 @@ from .admm import LOSSES, Architecture
 class Recipe:
     """A network and how to train it. Vary a preset with `dataclasses.replace`.
 
-        Parameters
-        ----------
-        architecture : Architecture
-        schedule : Schedule
-        optimiser : Adam or Soap
-        batch : int or None
-            None takes 8 images of 32x32, and down to 2 larger ones.
-        epochs : int or None
-            The budget unless one is given. None is one minute.
-        loss : {"mse", "log-mse"}
-            For each image. The second maximises the mean PSNR.
-        calibrated : bool
-            Tell the network the calibrated operator, not the nominal one.
-        warm_start : bool
-            A student begins from its teacher's weights, if their architectures are equal.
-        distillation : Distillation, optional
-            What a teacher does.
-        compact : bool, optional
-            Keep one large matrix in place of three, for a small board. It starts further off.
+    Parameters
+    ----------
+    architecture : Architecture
+    schedule : Schedule
+    optimiser : Adam or Soap
+    batch : int or None
+        None takes 8 images of 32x32, and down to 2 larger ones.
+    epochs : int or None
+        The budget unless one is given. None is one minute.
+    loss : {"mse", "log-mse"}
+        For each image. The second maximises the mean PSNR.
+    calibrated : bool
+        Tell the network the calibrated operator, not the nominal one.
+    warm_start : bool
+        A student begins from its teacher's weights, if their architectures are equal.
+    distillation : Distillation, optional
+        What a teacher does.
+    compact : bool, optional
+        Keep one large matrix in place of three, for a small board. It starts further off.
 
-        Examples
-        --------
-        >>> from pathlib import Path
-    from dataclasses import replace
-        >>> replace(PRESETS["paper"], batch=32).for_images(1024).batch
-        32
+    Examples
+    --------
+    >>> from dataclasses import replace
+    >>> replace(PRESETS["paper"], batch=32).for_images(1024).batch
+    32
     """
 
     architecture: Architecture
