@@ -10,7 +10,7 @@ import functools
 import gc
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -66,6 +66,12 @@ def leaves(tree: Any, keys: list[Any] | None = None) -> list[Any]:
         else:
             found += leaves(branch, keys)
     return found
+
+
+def rebuilt(tree: Any, values: Iterable[Any]) -> Any:
+    """The inverse of `leaves`: a nest like `tree`, with these values as its leaves."""
+    remaining = iter(values)
+    return mapped(lambda _: next(remaining), tree)
 
 
 @dataclass(eq=False)
@@ -218,8 +224,7 @@ def call(name: str, function: Callable[..., Any], /, *args: Any, **options: Any)
     if any(isinstance(value, tuple | list | dict) for value in result):
         raise Unrecordable(f"{name} gives a nest of results")
     made.items = tuple(Call("item", args=(made, i), parents=(made,)) for i in range(len(result)))
-    items = iter(made.items)
-    return mapped(lambda value: wrapped(value, next(items)), result)
+    return rebuilt(result, map(wrapped, result, made.items))
 
 
 def as_one_call(function: Callable[..., Any]) -> Callable[..., Any]:

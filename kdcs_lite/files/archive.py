@@ -71,14 +71,17 @@ def _header(file: zipfile.ZipFile, kind: str) -> dict[str, Any]:
 
 def archive_kind(path: PathLike) -> str:
     """What one of the library's files holds, such as "detector"."""
-    with reading(path, "a kdcs_lite file"), zipfile.ZipFile(path) as file:
-        return _header(file, "file")["kind"]
+    return _header_entry(path, "kind")
 
 
 def archive_version(path: PathLike) -> int:
     """The format version that one of the library's files was written in."""
+    return _header_entry(path, "format_version")
+
+
+def _header_entry(path: PathLike, name: str) -> Any:
     with reading(path, "a kdcs_lite file"), zipfile.ZipFile(path) as file:
-        return _header(file, "file")["format_version"]
+        return _header(file, "file")[name]
 
 
 @contextmanager

@@ -112,9 +112,14 @@ def run_together(jobs: Sequence[Callable[[], Any]]) -> None:
             raise task.error
 
 
+def part_count(count: int, grain: int, threads: int) -> int:
+    """Into how many parts, of at least `grain` items each, so many threads divide `count` items."""
+    return max(1, min(threads, count // max(grain, 1)))
+
+
 def parallel_for(function: Callable[..., Any], count: int, *args: Any, grain: int = 1) -> None:
     """Call `function(start, stop, *args)` over range(count), in parts of at least `grain` items."""
-    parts = max(1, min(thread_count(), count // max(grain, 1)))
+    parts = part_count(count, grain, thread_count())
     if parts == 1:
         function(0, count, *args)
         return

@@ -1,7 +1,6 @@
 """From a recording to the words that `kernels.interpreter` runs."""
 
 import ctypes
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -13,9 +12,10 @@ from numba import typeof
 from ..kernels import buffers, dense
 from ..kernels.interpreter import HEADER, MOST_SHARED_ARGUMENTS
 from ..kernels.machine import AT_ONCE, Machine
+from ..kernels.threads import part_count
 from ..recording import Call, Recording, Unrecordable, leaves, mapped
-from .expressions import elementwise, loop_for
-from .lowering import Buffer, Lowering, address_of, place
+from .expressions import LOOP_TYPES, elementwise, loop_for
+from .lowering import Buffer, Lowering, address_of, is_array, place
 from .machine_code import PYTHON_CALL, addresses
 
 
@@ -83,7 +83,7 @@ class Assembler(Lowering, Machine):  # type: ignore[misc]
     def assign(self, out: np.ndarray, value: Any, reduction: str | None = None) -> None:
         if not out.size:
             return
-        if out.dtype.char in "?bBhHiIlLqQfd" and getattr(value, "dtype", out.dtype).char != "e":
+        if out.dtype.char in LOOP_TYPES and getattr(value, "dtype", out.dtype).char != "e":
             self.instructions.append(_Instruction(*loop_for(out, value, reduction)))
         else:
             self._call_python("copy", np.asarray, (value,), {}, [out])
@@ -104,7 +104,7 @@ class Assembler(Lowering, Machine):  # type: ignore[misc]
             compiled.signature.return_type, signature
         )
         assert len(words) <= MOST_SHARED_ARGUMENTS
-        parts = max(1, min(self.threads, count // max(grain, 1)))
+        parts = part_count(count, grain, self.threads)
         self.instructions.append(_Instruction(kind, words, count, parts))
 
     def special(self, call: Call, *args: Any, **options: Any) -> Any:
@@ -131,9 +131,7 @@ class Assembler(Lowering, Machine):  # type: ignore[misc]
         self, name: str, function: Any, args: Any, options: Any, outputs: list[np.ndarray]
     ) -> None:
         """What no kernel or loop can do is left to its own function, under the GIL."""
-        arrays = [
-            a for a in leaves((args, options)) if _is_array(a) and self.buffer_of(a)
-        ] + outputs
+        arrays = [a for a in leaves((args, options)) if is_array(a) and self.buffer_of(a)] + outputs
         forms = [a.__array_interface__ for a in arrays]
         slots = {id(array): _Slot(i) for i, array in enumerate(arrays)}
         given = mapped(lambda leaf: slots.get(id(leaf), leaf), (args, options))
@@ -189,7 +187,7 @@ class Assembler(Lowering, Machine):  # type: ignore[misc]
     def _encoded(self, bases: dict[Buffer, int]) -> tuple[list[list[int]], int]:
         """Each instruction's words, and the bytes of working memory. Scratch space comes first."""
         found = [
-            [self.buffer_of(arg) if _is_array(arg) else None for arg in instruction.arguments]
+            [self.buffer_of(arg) if is_array(arg) else None for arg in instruction.arguments]
             for instruction in self.instructions
         ]
         scratches = {self.buffers[id(array)] for array in self.scratches}
@@ -203,7 +201,7 @@ class Assembler(Lowering, Machine):  # type: ignore[misc]
                 if buffer:
                     start = 0 if buffer.start is None else first + buffer.start
                     arg = start + (arg is not buffer.array and buffer.offset_of(arg))
-                elif _is_array(arg):
+                elif is_array(arg):
                     self.kept.append(arg)
                     arg = address_of(arg)
                 words.append(arg)
@@ -215,9 +213,5 @@ class _Slot(int):
     """The number of an array among an instruction's arguments."""
 
 
-def _is_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray)
-
-
 def _bytes(array: np.ndarray) -> int:
-    return 64 * math.ceil(array.nbytes / 64)
+    return buffers.round_up(array.nbytes, buffers.ALIGNMENT)

@@ -10,6 +10,7 @@ ARITHMETIC = {"add", "subtract", "multiply", "divide", "negative", "maximum", "m
 FUNCTIONS = {"sqrt", "exp", "log", "log1p", "tanh", "sin", "cos", "power"}
 COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 LOGIC = {"logical_and", "logical_or", "logical_not"}
+LOOP_TYPES = "?bBhHiIlLqQfd"  # NumPy's codes for booleans, whole numbers, float32 and float64
 
 
 @dataclass(frozen=True, eq=False)

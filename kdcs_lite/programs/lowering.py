@@ -17,7 +17,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..kernels.buffers import native
 from ..recording import Call, Recording, leaves, mapped
-from .expressions import COMPARISONS, Expression, cast, elementwise, expression
+from .expressions import COMPARISONS, LOOP_TYPES, Expression, cast, elementwise, expression
 
 MOST_READS = 10  # arrays in one loop
 MOST_CHOICES = 16  # among which a loop chooses
@@ -234,7 +234,7 @@ class Lowering(ABC):
         return self.copy(found, call.shape, call.dtype)
 
     def _joined(self, call: Call, parts: Sequence[Any], axis: Any = 0) -> Any:
-        if axis is None or not all(_is_array(p) or isinstance(p, Expression) for p in parts):
+        if axis is None or not all(is_array(p) or isinstance(p, Expression) for p in parts):
             return None
         out, start = self.empty(call.shape, call.dtype), 0
         before = (slice(None),) * (axis % out.ndim)
@@ -246,7 +246,7 @@ class Lowering(ABC):
         return out
 
 
-def _is_array(value: Any) -> bool:
+def is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray)
 
 
@@ -254,7 +254,7 @@ def _is_real(value: Any) -> bool:
     """Whether loops can take this argument: they know floats, whole numbers and booleans."""
     if not isinstance(value, np.ndarray | np.generic | Expression | Call) or value.dtype is None:
         return not isinstance(value, complex)
-    return value.dtype.char in "?bBhHiIlLqQfd" and 0 not in value.shape
+    return value.dtype.char in LOOP_TYPES and 0 not in value.shape
 
 
 def _basic_index(index: Any) -> tuple | None:

@@ -1,6 +1,7 @@
 """A function of a batch: recorded once for each shape, and then replayed a piece at a time."""
 
 import math
+import operator
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -10,7 +11,7 @@ import numpy as np
 
 from ..kernels import buffers
 from ..kernels.crews import crew_threads, run_pieces
-from ..recording import Traced, Unrecordable, collector_paused, leaves, mapped, record
+from ..recording import Traced, Unrecordable, collector_paused, leaves, mapped, rebuilt, record
 from .assembler import Assembler, Program
 from .narrowing import narrowed
 
@@ -72,7 +73,7 @@ class Replay:
             return self.function(shared, batch)
         parts = [self.function(shared, _part(batch, i, piece)) for i in range(0, count or 1, piece)]
         joined = map(np.concatenate, zip(*map(leaves, parts), strict=True))
-        return parts[0] if len(parts) == 1 else mapped(lambda _: next(joined), parts[0])
+        return parts[0] if len(parts) == 1 else rebuilt(parts[0], joined)
 
     def total(self, shared: Any, batch: Any, piece: int) -> Any:
         """The sum of the function's results over the pieces of the batch, added in their order.
@@ -99,8 +100,8 @@ class Replay:
             return total
         total = self.function(shared, _part(batch, 0, piece))
         for start in range(piece, count, piece):
-            terms = iter(leaves(self.function(shared, _part(batch, start, piece))))
-            total = mapped(lambda value, terms=terms: value + next(terms), total)  # type: ignore[misc]
+            terms = leaves(self.function(shared, _part(batch, start, piece)))
+            total = rebuilt(total, map(operator.add, leaves(total), terms))
         return total
 
     def _replayed(self, shared: Any, batch: Any, piece: int, totals: list[Any] | None) -> Any:
@@ -131,8 +132,7 @@ class Replay:
         try:
             program = self._programs.get(key)
             if program is None:
-                arrays = iter(inputs)
-                shared, batch = mapped(lambda _: next(arrays), (shared, batch))
+                shared, batch = rebuilt((shared, batch), inputs)
                 program = self._compile(key, shared, _part(batch, 0, piece))
             if totals is None:
                 outputs = [np.empty((count, *shape[1:]), kind) for shape, kind in program.outputs]
@@ -142,8 +142,7 @@ class Replay:
         except Unrecordable as error:
             self.refusal = str(error)
             return None
-        results = iter(outputs)
-        return mapped(lambda _: next(results), program.result)
+        return rebuilt(program.result, outputs)
 
     def _compile(self, key: Any, shared: Any, batch: Any) -> Program:
         piece, threads, rows = key[:3]
