@@ -7,7 +7,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
+from dataclasses import Field, field, fields, is_dataclass
 from functools import cached_property
 from importlib import import_module, util
 from operator import methodcaller
@@ -75,6 +75,15 @@ def digest(*values: Any) -> str:
         raise InputError("a setting is nested too deeply to be compared with stored work") from None
 
 
+def added_field(default: Any) -> Any:
+    """A new field of a released dataclass. At its default it leaves the digest as it was."""
+    return field(default=default, metadata={"added": True})
+
+
+def _is_added_and_unused(declared: Field, value: Any) -> bool:
+    return "added" in declared.metadata and digest(value) == digest(declared.default)
+
+
 def _content(value: Any) -> tuple[str, Any]:
     """A value's kind, and either its bytes or the values that it consists of."""
     cls = type(value)
@@ -115,7 +124,8 @@ def _state(value: Any) -> list[Any]:
     if hasattr(cls, "digested_form"):
         return [value.digested_form()]
     if is_dataclass(cls) and _package(cls.__module__) == LIBRARY:
-        return [cls, {field.name: getattr(value, field.name) for field in fields(cls)}]
+        parts = [(f, getattr(value, f.name)) for f in fields(cls)]
+        return [cls, {f.name: part for f, part in parts if not _is_added_and_unused(f, part)}]
     if hasattr(cls, "tocsr"):
         matrix = value.tocsr(copy=True)
         matrix.sum_duplicates()

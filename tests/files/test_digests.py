@@ -3,7 +3,7 @@ import subprocess
 import sys
 import threading
 from collections import OrderedDict, namedtuple
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from enum import Enum
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -16,6 +16,7 @@ from scipy.sparse.linalg import LinearOperator
 from kdcs_lite import InputError, mimo, operators
 from kdcs_lite.experiments import Job, save_arrays
 from kdcs_lite.files import digest
+from kdcs_lite.files.digests import added_field
 
 Pair = namedtuple("Pair", "a b")
 Colour = Enum("Colour", "RED GREEN")
@@ -129,3 +130,12 @@ def test_another_process_agrees():
 def test_what_cannot_be_read_is_refused(value):
     with pytest.raises(InputError, match=r"the job save_arrays: a \w+ cannot be compared"):
         Job(save_arrays, x=value)
+
+
+def test_an_added_field_counts_only_once_it_is_used():
+    def settings(*more):
+        return make_dataclass("Settings", ["a", *more])
+
+    old, new = settings(), settings(("b", tuple, added_field(())))
+    old.__module__ = new.__module__ = "kdcs_lite.x"
+    assert digest(old(1)) == digest(new(1)) != digest(new(1, (2,)))
