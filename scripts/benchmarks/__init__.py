@@ -1,1 +1,1 @@
-"""The sections of docs/speed.md. Each yields a header and then the rows of its table."""
+"""The sections of scripts/speed.py. Each yields a header and then the rows of its table."""
