@@ -10,6 +10,7 @@ from .atomic import PathLike, atomic_write
 from .choice import Columns, choose_columns, choose_variable, has_row_counter
 from .idx import is_idx, read_idx
 from .numpy_formats import read_npy, reading
+from .strays import is_heading, is_total
 from .tables import Table
 from .text import WORKBOOKS, read_sheets, read_text
 from .variables import CONTAINERS, Variable, list_variables
@@ -129,7 +130,8 @@ def read(
     gaps : bool
         Read empty cells, and words among the numbers, as NaN.
     width : int, optional
-        The columns that the caller expects, which tells a counter of rows from data.
+        The values that the caller expects in a row, or in a single column. It tells data from a
+        counter of rows, from numbers as headings and from a total.
 
     Returns
     -------
@@ -181,9 +183,15 @@ def _from_variables(
 
 
 def from_table(
-    table: Table, sheet: str, column: Columns | None, gaps: bool, width: int | None, file: str
+    table: Table,
+    sheet: str,
+    column: Columns | None,
+    gaps: bool,
+    width: int | None,
+    file: str,
+    growing: bool = False,
 ) -> Selection:
-    """The chosen columns of a table, as `read` takes them."""
+    """The chosen columns of a table, as `read` takes them. One that is `growing` has no end yet."""
     chosen = None
     if column is not None:
         chosen = choose_columns(column, table.columns[-1] + 1, table.headings)
@@ -194,11 +202,13 @@ def from_table(
     values, lost = table.numbers(chosen, gaps)
     columns, remark = table.columns if chosen is None else chosen, ""
     if chosen is None and has_row_counter(table, values, width, file):
-        values, columns, remark = (
-            values[:, 1:],
-            columns[1:],
-            f"; column {columns[0]} counts the rows",
-        )
+        remark = f"; column {columns[0]} counts the rows"
+        values, columns = values[:, 1:], columns[1:]
+    expected = None if growing or values.shape[1] == width else width
+    if not growing and is_total(values, expected):
+        values, remark = values[:-1], f"{remark}; line {table.lines[1]} is a total, and left out"
+    if is_heading(table, values, expected):
+        values, remark = values[1:], f"{remark}; line {table.lines[0]} is headings, and left out"
     if lost:
         remark += "; NaN for " + ", ".join(f"{gap.cell[:20]!r} on line {gap.line}" for gap in lost)
     size = values.size if 1 in values.shape else "{} x {}".format(*values.shape)

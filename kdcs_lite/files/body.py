@@ -33,6 +33,12 @@ def is_comment(row: Row) -> bool:
     return bool(_COMMENT.match(row.line))
 
 
+def is_numbering(row: Row) -> bool:
+    """Whether a row is 0, 1, 2, ..., after any empty cells, as pandas heads unnamed columns."""
+    numbers = row.values[len(row.kinds) - len(row.kinds.lstrip(EMPTY)) : len(row.kinds)]
+    return np.array_equal(numbers, np.arange(len(numbers))) and _is_whole(row)
+
+
 def find_body(rows: list[Row], start: int | None) -> Body:
     """The data among `rows`. They begin at the offset `start` in the text, if that is known."""
     candidates = [i for i, row in enumerate(rows) if row.offset >= (start or 0)]
@@ -152,12 +158,9 @@ class _Fit:
 
     def is_numbered(self, row: Row) -> bool:
         """Whether the row is pandas' 0, 1, 2, ..., beside an unnamed index or above decimals."""
-        numbers = row.values[len(row.kinds) - len(row.kinds.lstrip(EMPTY)) : len(row.kinds)]
-        if not (np.array_equal(numbers, np.arange(len(numbers))) and _is_whole(row)):
-            return False
-        return row.kinds[0] == EMPTY != self.typical.kinds[0] or (
-            len(numbers) > 2 and not self._same_style(row)
-        )
+        unnamed = row.kinds[0] == EMPTY != self.typical.kinds[0]
+        many = len(row.kinds.lstrip(EMPTY)) > 2
+        return is_numbering(row) and (unnamed or (many and not self._same_style(row)))
 
     def may_be_headings(self, row: Row) -> bool:
         """Whether a first row looks like an axis, a count or a setting more than like the rest."""

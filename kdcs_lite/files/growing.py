@@ -117,7 +117,8 @@ class _Rows:
         text, known = self.head + self.left, 0 if self.first is None else len(self.first)
         try:
             table = Table(text, self.decimal, self.header_lines)
-            taken = from_table(table, "", self.column, self.gaps, self.width, self.name)
+            table.numbered &= not known  # The first rows have settled that.
+            taken = from_table(table, "", self.column, self.gaps, self.width, self.name, True)
         except InputError as error:
             if known or last or _has_many_numbers(text):
                 raise type(error)(re.sub(r"(?<=line )\d+", self._own_line, str(error))) from error

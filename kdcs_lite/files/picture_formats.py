@@ -14,6 +14,12 @@ from .numpy_formats import check_claim
 TIFF = (".tif", ".tiff")
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as in Pillow
 _MIN_IS_WHITE, _MIN_IS_BLACK, _RGB, _PALETTE = range(4)
+# For each of Pillow's raw modes that drops a PNG's low bytes, those that together give all bytes
+_PNG_BYTES = {
+    "RGB;16B": ("RGB;16B", "RGB;16L"),
+    "RGBA;16B": ("RGBA;16B", "RGBA;16L"),
+    "LA;16B": ("RGBA",),
+}
 
 
 @dataclass(frozen=True)
@@ -35,8 +41,13 @@ def read_pages(path: Path, colour: bool) -> Iterator[Page]:
     from PIL import Image
 
     with Image.open(path) as opened:
-        for index in range(1 if opened.format == "MPO" else getattr(opened, "n_frames", 1)):
-            yield _pillow_page(opened, index, colour)
+        if opened.format == "PNG" and opened.tile[0].args in _PNG_BYTES:
+            yield _deep_png_page(path, opened, colour)
+        elif opened.format == "PPM" and opened.mode == "RGB" and _ppm_white(opened) > 255:
+            raise InputError("a colour PPM of over 8 bits would be cut: save it as PNG or TIFF")
+        else:
+            for index in range(1 if opened.format == "MPO" else getattr(opened, "n_frames", 1)):
+                yield _pillow_page(opened, index, colour)
 
 
 def _shown(pixels: np.ndarray, white: float | None, alpha: Any, colour: bool) -> Page:
@@ -62,6 +73,30 @@ def _pillow_page(opened: Any, index: int, colour: bool) -> Page:
         pixels = np.asarray(picture.convert("RGBA"))
         return _shown(pixels[..., :3], 255, pixels[..., 3] / 255, colour)
     return Page(np.asarray(picture.convert("RGB" if colour else "L"), np.float32), 255)
+
+
+def _ppm_white(opened: Any) -> int:
+    codec, _, _, arguments = opened.tile[0]
+    return 255 if codec == "raw" else arguments[1]
+
+
+def _deep_png_page(path: Path, opened: Any, colour: bool) -> Page:
+    """A PNG with several samples of 16 bits, of which Pillow would keep only the high bytes."""
+    from PIL import Image, ImageOps
+
+    def decoded(rawmode: str) -> np.ndarray:
+        with Image.open(path) as again:
+            again.tile = [tile._replace(args=rawmode) for tile in again.tile]
+            return np.asarray(ImageOps.exif_transpose(again))
+
+    if opened.n_frames > 1:
+        raise InputError("an animation of 16-bit colour would be cut to 8 bits: save it as TIFF")
+    both = np.stack([*map(decoded, _PNG_BYTES[opened.tile[0].args])], axis=-1)
+    pixels = both.reshape(*both.shape[:2], -1).view(">u2")
+    if pixels.shape[2] != 3:
+        return _shown(pixels[..., :-1], None, pixels[..., -1] / 65535, colour)
+    key = opened.info.get("transparency")
+    return _shown(pixels, None, None if key is None else (pixels != key).any(axis=2), colour)
 
 
 def _tiff_pages(path: Path, colour: bool) -> Iterator[Page]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import checks
 from ..errors import AmbiguityError, InputError, option
-from .body import find_body, is_comment
+from .body import find_body, is_comment, is_numbering
 from .cells import NUMBER, OVER_RANGE, WORD, Row, unit_of
 from .dialects import SEPARATORS
 from .survey import BLANK, LINE, find_headings, number_columns, sample_rows
@@ -52,6 +52,8 @@ class Table:
         The first and the last line of data, counted from 1.
     question : str or None
         What the user must settle, if the first of those lines may be headings.
+    numbered : bool
+        Whether that line is 0, 1, ... with nothing above it, as pandas heads unnamed columns.
     """
 
     def __init__(
@@ -82,16 +84,20 @@ class Table:
         above = header[-1].offset if header else -1
         comments = [row for row in comments if row.offset > above and row.offset >= (start or 0)]
         self.headings = find_headings(header, comments, data, body.typical, self.columns[-1] + 1)
-        self.question = self._question(data[0] if body.doubtful else None, comments)
+        self._first = data[0]
+        self.question = self.ask_headings() if body.doubtful else self._ask_label(comments)
+        self.numbered = start is None and not header and is_numbering(data[0])
 
-    def _question(self, doubtful: Row | None, comments: list[Row]) -> str | None:
-        if doubtful is not None:
-            first = self.lines[0]
-            return (
-                f"line {first}: {doubtful.line[:40]!r} may be headings or data. Pass "
-                f"{option('header_lines', first)} if it is headings, or "
-                f"{option('header_lines', first - 1)} if it is data"
-            )
+    def ask_headings(self) -> str:
+        """The question whether the first line of data is headings, and how to answer it."""
+        first = self.lines[0]
+        return (
+            f"line {first}: {self._first.line[:40]!r} may be headings or data. Pass "
+            f"{option('header_lines', first)} if it is headings, or "
+            f"{option('header_lines', first - 1)} if it is data"
+        )
+
+    def _ask_label(self, comments: list[Row]) -> str | None:
         for row in comments:
             if row.kinds == self._typical.kinds and re.match(r"#[^\W\d]", row.line):
                 return (

@@ -256,7 +256,9 @@ def _too_many(length: int, m: int, layout: Layout) -> str:
     if layout.phases is not None:
         fitting = fitting_steps(length, m)
         return f"it has {length} readings for {m} frequencies. {fitting}; {keep}"
-    if layout.pairs is None and length <= 2 * m:
+    if layout.samples is None and length == m * layout.each + 1:
+        advice = "remove the one value too many, if it is a heading such as 0, a count or a total"
+    elif layout.pairs is None and length <= 2 * m:
         advice = f"if they alternate + and −, pass {option('pairs', 'interleaved')}"
     else:
         advice = f"for a raw trace, pass {option('samples')} with the number in each exposure"

@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 import tifffile
@@ -78,3 +81,44 @@ def test_a_sequence_replaces_only_our_own_earlier_one(tmp_path, suffix):
 def test_a_sequence_has_one_brightness_scale(tmp_path):
     files.write_pictures(tmp_path / "x.png", np.array([GREY, 5 * GREY]), white=None)
     np.testing.assert_allclose(files.read_images(tmp_path), [GREY / 5, GREY], atol=3e-3)
+
+
+def write_deep_png(path, pixels, **chunks):
+    """16-bit samples (height, width, 2 to 4), each row stored as its change from the one above."""
+    height, width, samples = pixels.shape
+    rows = np.diff(pixels.astype(">u2").view("u1").reshape(height, -1), axis=0, prepend=0)
+    header = struct.pack(">IIBBxxx", width, height, 16, {2: 4, 3: 2, 4: 6}[samples])
+    data = zlib.compress(np.insert(rows, 0, 2, axis=1).astype("u1").tobytes())
+    with open(path, "wb") as file:
+        file.write(b"\x89PNG\r\n\x1a\n")
+        for name, body in {"IHDR": header, **chunks, "IDAT": data, "IEND": b""}.items():
+            chunk = name.encode() + body
+            file.write(struct.pack(">I", len(body)) + chunk + struct.pack(">I", zlib.crc32(chunk)))
+
+
+@pytest.mark.parametrize("ink", [RGB, GREY[..., None]])
+def test_png_keeps_16_bits_with_transparency(tmp_path, ink):
+    alpha = GREY[::-1, :, None]
+    write_deep_png(tmp_path / "a.png", levels(np.dstack([ink, alpha]), 65535))
+    expected = np.broadcast_to(alpha * ink + 1 - alpha, RGB.shape)
+    np.testing.assert_allclose(files.read_images(tmp_path, colour=True), [expected], atol=3e-5)
+
+
+def test_png_keeps_16_bits_in_colour(tmp_path):
+    write_deep_png(tmp_path / "a.png", levels(RGB, 4095))
+    with pytest.raises(InputError, match="white"):
+        files.read_images(tmp_path)
+    images = files.read_images(tmp_path, colour=True, white_level=4095)
+    np.testing.assert_allclose(images, [RGB], atol=2e-4)
+    write_deep_png(tmp_path / "a.png", levels(RGB, 65535), tRNS=struct.pack(">3H", 0, 0, 65535))
+    expected = RGB @ [0.299, 0.587, 0.114]
+    expected[0, 0] = 1
+    np.testing.assert_allclose(files.read_images(tmp_path), [expected], atol=2e-5)
+
+
+def test_ppm_of_16_bits_in_colour_is_refused(tmp_path):
+    (tmp_path / "a.ppm").write_bytes(b"P6 8 6 65535\n" + levels(RGB, 65535, ">u2").tobytes())
+    with pytest.raises(InputError, match="over 8 bits would be cut"):
+        files.read_images(tmp_path)
+    (tmp_path / "a.ppm").write_bytes(b"P6 8 6 255\n" + levels(RGB, 255, "u1").tobytes())
+    np.testing.assert_allclose(files.read_images(tmp_path, colour=True), [RGB], atol=2e-3)
