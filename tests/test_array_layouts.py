@@ -41,7 +41,6 @@ CALLS = {
     "dense": (nn.dense, (5, 7), (7, 3), (3,)),
     "wide dense": (nn.dense, (3, 35), (35, 83), (83,)),
     "transposed dense": (lambda x, w, b: nn.dense(x.T, w.T, b), (35, 29), (51, 35), (51,)),
-    "dense in parts": (lambda x, v, w, b: nn.dense((x, v), w, b), (3, 17), (3, 2), (19, 5), (5,)),
     "dense stack": (
         lambda x, w, b: nn.dense_stack(x, [nn.frozen(w)] * 2, [b, b]),
         (5, 7),

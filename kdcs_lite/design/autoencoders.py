@@ -14,7 +14,7 @@ import autograd.numpy as anp
 
 from .. import checks
 from ..errors import InputError
-from ..nn import Params, conv3x3, dense, dense_stack, relu
+from ..nn import Params, conv3x3, dense, dense_stack, depth_to_space, relu, space_to_depth
 
 Shapes = dict[str, tuple[int, ...]]  # of the weights, by layer. Each also has a bias.
 
@@ -110,28 +110,14 @@ class ConvNet:
         spare = ((0, 0), (0, -height % 2**levels), (0, -width % 2**levels), (0, 0))
         h = anp.pad(anp.reshape(x, (len(x), height, width, -1)), spare, "constant")
         for l in range(levels):
-            h = relu(conv3x3(_folded(h), params[f"e{l}.w"], params[f"e{l}.b"]))
+            h = relu(conv3x3(space_to_depth(h), params[f"e{l}.w"], params[f"e{l}.b"]))
         return dense(anp.reshape(h, (len(x), -1)), params["e.w"], params["e.b"])
 
     def decode(self, params: Params, z: Any) -> Any:
         """Logits (batch, n) for z (batch, latent)."""
         h = anp.reshape(dense(z, params["d.w"], params["d.b"]), (len(z), *self.grid))
         for l in range(len(self.channels) - 1)[::-1]:
-            h = _unfolded(conv3x3(relu(h), params[f"d{l}.w"], params[f"d{l}.b"]))
+            h = depth_to_space(conv3x3(relu(h), params[f"d{l}.w"], params[f"d{l}.b"]))
         if h.shape[1:3] != self.shape[:2]:
             h = h[:, : self.shape[0], : self.shape[1]]
         return anp.reshape(h, (len(z), -1))
-
-
-def _folded(h: Any) -> Any:
-    """Each 2x2 block of pixels as one pixel with four times the channels."""
-    batch, height, width, channels = h.shape
-    blocks = anp.reshape(h, (batch, height // 2, 2, width // 2, 2 * channels))
-    return anp.reshape(anp.swapaxes(blocks, 2, 3), (batch, height // 2, width // 2, 4 * channels))
-
-
-def _unfolded(h: Any) -> Any:
-    """The inverse of `_folded`."""
-    batch, height, width, channels = h.shape
-    blocks = anp.reshape(h, (batch, height, width, 2, channels // 2))
-    return anp.reshape(anp.swapaxes(blocks, 2, 3), (batch, 2 * height, 2 * width, channels // 4))

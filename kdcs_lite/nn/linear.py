@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -59,7 +58,6 @@ def dense(x: Any, w: Any, b: Any, *, relu: bool = False) -> Any:
     Parameters
     ----------
     x : ndarray, (..., in)
-        Or a tuple of arrays, which stands for them side by side.
     w : ndarray, (in, out)
         It may be `frozen`.
     b : ndarray, (out,)
@@ -69,15 +67,7 @@ def dense(x: Any, w: Any, b: Any, *, relu: bool = False) -> Any:
     -------
     ndarray, (..., out)
     """
-    return _dense(w, b, *(x if isinstance(x, tuple) else (x,)), relu=relu)
-
-
-def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
-    try:
-        x = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
-    except ValueError:
-        raise InputError(f"inputs {[p.shape for p in parts]} do not fit side by side") from None
-    return checks.real(x)
+    return _dense(x, w, b, relu=relu)
 
 
 def _check(x: np.ndarray, w: Any, b: np.ndarray) -> None:
@@ -86,33 +76,30 @@ def _check(x: np.ndarray, w: Any, b: np.ndarray) -> None:
 
 
 @primitive
-def _dense(w: Any, b: np.ndarray, *parts: np.ndarray, relu: bool) -> np.ndarray:
-    x = _joined(parts)
+def _dense(x: np.ndarray, w: Any, b: np.ndarray, *, relu: bool) -> np.ndarray:
+    x = checks.real(x)
     _check(x, w, b)
     y = multiply(x.reshape(-1, w.shape[0]), w.packed if isinstance(w, Frozen) else w, b, relu)
     return y.reshape(*x.shape[:-1], len(b))
 
 
 def _dense_vjp(argnums: Sequence[int], y: np.ndarray, args: Any, kwargs: Any) -> Any:
-    w, _, *parts = args
-    dtype, (rows, width) = y.dtype, w.shape
+    (x, w, _), dtype = args, y.dtype
+    rows, width = w.shape
     gate = y.reshape(-1, width) if kwargs["relu"] else None  # Without ReLU, y is not kept.
-    edges = [0, 0, 0, *accumulate(part.shape[-1] for part in parts)]  # of argument i in x
-    wanted = [i for i in argnums if i >= 2]
 
     def vjp(g: np.ndarray) -> list[np.ndarray]:
         g, gradients = g.reshape(-1, width).astype(dtype, copy=False), {}
         if gate is not None:
-            g, gradients[1] = through_relu(g, gate)
-        elif 1 in argnums:
-            gradients[1] = g.sum(axis=0, dtype=dtype)
+            g, gradients[2] = through_relu(g, gate)
+        elif 2 in argnums:
+            gradients[2] = g.sum(axis=0, dtype=dtype)
+        if 1 in argnums:
+            gradients[1] = multiply(checks.real(x).reshape(-1, rows).T, g)
         if 0 in argnums:
-            gradients[0] = multiply(_joined(parts).reshape(-1, rows).T, g)
-        if wanted:
-            first = 0 if isinstance(w, Frozen) else edges[wanted[0]]
-            dx = multiply(g, w.transposed if isinstance(w, Frozen) else w[first:].T)
-            for i in wanted:
-                gradients[i] = dx[:, edges[i] - first : edges[i + 1] - first].reshape(args[i].shape)
+            gradients[0] = multiply(g, w.transposed if isinstance(w, Frozen) else w.T).reshape(
+                x.shape
+            )
         return [gradients[i] for i in argnums]
 
     return vjp

@@ -108,11 +108,11 @@ def test_dense_layer_and_its_gradients(dtype, rows, inputs, outputs, relu):
 
 
 @pytest.mark.parametrize("weights", [np.asarray, nn.frozen])
-def test_dense_layer_takes_its_input_in_parts(rng, weights):
+def test_dense_layer_passes_gradients_to_the_parts_of_its_input(rng, weights):
     a, b, c, w, g = (rng.normal(size=s) for s in ((5, 2), (5, 3), (5, 4), (9, 7), (5, 7)))
 
     def layer(parts):
-        return anp.sum(nn.dense((a, *parts), weights(w), np.zeros(7)) * g)
+        return anp.sum(nn.dense(anp.concatenate((a, *parts), 1), weights(w), np.zeros(7)) * g)
 
     assert layer((b, c)) == pytest.approx(np.sum(np.hstack([a, b, c]) @ w * g))
     np.testing.assert_allclose(np.hstack(grad(layer)((b, c))), (g @ w.T)[:, 2:])
@@ -138,7 +138,7 @@ def test_dense_layer_across_its_blocks_in_either_order(rows, inputs, outputs, or
 @pytest.mark.parametrize(
     "call",
     [
-        lambda x: nn.dense((x, x[:2]), np.ones((8, 1)), np.ones(1)),
+        lambda x: nn.dense(x, np.ones((8, 1)), np.ones(1)),
         lambda x: nn.dense(x, nn.frozen(np.ones(4)), np.ones(1)),
         lambda x: nn.dense(x, nn.frozen(np.ones((4, 1, 1))), np.ones(1)),
     ],

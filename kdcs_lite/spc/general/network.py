@@ -86,14 +86,12 @@ def folded(x: Any) -> Any:
     """
     x = anp.concatenate([x, x[:, -1:]], 1) if x.shape[1] % 2 else x
     x = anp.concatenate([x, x[:, :, -1:]], 2) if x.shape[2] % 2 else x
-    batch, h, w = len(x), x.shape[1] // 2, x.shape[2] // 2
-    return anp.reshape(anp.swapaxes(anp.reshape(x, (batch, h, 2, w, 2)), 2, 3), (batch, h, w, 4))
+    return nn.space_to_depth(x)
 
 
 def unfolded(x: Any, shape: tuple[int, ...]) -> Any:
     """The inverse of `folded`, for pictures of this shape."""
-    batch, h, w, _ = x.shape
-    x = anp.reshape(anp.swapaxes(anp.reshape(x, (batch, h, w, 2, 2)), 2, 3), (batch, 2 * h, 2 * w))
+    x = nn.depth_to_space(x)[..., 0]
     return x if x.shape == shape else x[:, : shape[1], : shape[2]]
 
 
