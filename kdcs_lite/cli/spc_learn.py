@@ -57,6 +57,7 @@ def add_commands(commands: Any) -> None:
     add = parser.add_argument
     add("pictures", help="a folder of photographs, of any sizes from 64x64")
     add("--out", required=True, help="the model, a .npz file for `reconstruct --model`")
+    add("--start", metavar="MODEL", help="a general model to train further; default: from nothing")
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument("--minutes", type=float, help="a budget of time, in place of steps")
     budget.add_argument("--steps", type=int, help="default: 20,000")
@@ -137,18 +138,20 @@ def train(args: Args) -> None:
 
 
 def train_general(args: Args) -> None:
-    """Train the general model afresh, on photographs and generated scenes.
+    """Train a general model on photographs and generated scenes.
 
     After an interruption, the same command goes on from its checkpoint.
     """
     from ..files.pictures import read_each
     from ..spc.general.training import retrain
+    from ..spc.general.weights import GeneralModel
 
-    check_output(args.out, (".npz",), [args.pictures])
+    check_output(args.out, (".npz",), [args.pictures, args.start])
     photographs = read_each(args.pictures)
     with resumable(args.out) as checkpoint:
         model = retrain(
             photographs,
+            start=GeneralModel.load(args.start) if args.start else None,
             minutes=args.minutes,
             steps=args.steps,
             seed=args.seed,

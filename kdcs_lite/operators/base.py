@@ -27,10 +27,13 @@ class Gram(NamedTuple):
         several times then has the eigenvalue of their sum at each place.
     eigenvalues : ndarray, (k,)
         Λ's diagonal, with ∞ in place of 0, so that 1/Λ is the pseudo-inverse.
+    rotated : Operator (k, n), optional
+        Uᴴ A, where that is quicker than the two in turn.
     """
 
     U: "Operator | None"
     eigenvalues: np.ndarray
+    rotated: "Operator | None" = None
 
 
 class Operator(ABC):

@@ -133,7 +133,10 @@ class Blocks(Operator):
         if (np.diff(order) < 0).any():
             U = Product(Selection(len(order), np.argsort(order)), U)
         eigenvalues = [np.tile(g.eigenvalues, k) for g, k in zip(grams, repeats, strict=True)]
-        return Gram(U, np.concatenate(eigenvalues))
+        rotated = None
+        if repeats == [self.blocks] and self.kept is None:  # Uᴴ A then has blocks too.
+            rotated = Blocks(grams[0].U.adjoint(phi.reshape(-1, B * B).T).T, self.size, B)  # type: ignore[union-attr]
+        return Gram(U, np.concatenate(eigenvalues), rotated)
 
 
 @register("block-diagonal", lambda A: {"parts": A.parts, "repeats": A.repeats})

@@ -1,6 +1,7 @@
 """Operators from a dense matrix, a sparse one or a SciPy LinearOperator."""
 
 import threading
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,11 @@ class Dense(Operator):
 
     def keep(self, kept: np.ndarray) -> Operator:
         return Dense(self.entries[kept])
+
+    @cached_property
+    def factors(self) -> Gram:
+        """`dense_gram`, kept so that each further acquisition is quick."""
+        return dense_gram(self.matrix())
 
     def is_broad(self) -> bool:
         return bool(np.mean(self.entries != 0) > 0.25)

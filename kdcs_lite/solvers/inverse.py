@@ -9,7 +9,7 @@ import numpy as np
 from .. import checks
 from ..errors import DivergenceError
 from ..kernels.threads import blas_threads
-from ..operators import Dense, Operator, as_operator
+from ..operators import Dense, Operator, Product, as_operator
 from ..operators.base import Gram
 from ..operators.matrices import MOST_FACTORED, dense_gram
 
@@ -74,9 +74,12 @@ class DampedInverse:
 
     @blas_threads(1)
     def __init__(self, A: Operator) -> None:
-        gram = A.gram() or (dense_gram(A.matrix()) if is_small(A) else None)
+        gram = A.gram()
+        if gram is None and is_small(A):
+            gram = A.factors if isinstance(A, Dense) else dense_gram(A.matrix())
         self.A, self.exact = A, gram is not None
-        self.U, self.eigenvalues = gram or Gram(None, np.empty(0))
+        self.U, self.eigenvalues, rotated = gram or Gram(None, np.empty(0))
+        self.B = rotated or (A if self.U is None else Product(self.U.H, A))  # Uᴴ A
 
     def __call__(self, r: np.ndarray, damping: Any = 0.0, **iterative: Any) -> np.ndarray:
         """`damping` is a number or one for each row of r. The options go to conjugate gradients."""
@@ -85,10 +88,20 @@ class DampedInverse:
             return conjugate_gradients(
                 lambda x: A.adjoint(A.forward(x)) + damping * x, A.adjoint(r), **iterative
             )
-        weights = (1 / (self.eigenvalues + damping)).astype(r.real.dtype)
-        if self.U is None:
-            return A.adjoint(weights * r)
-        return A.adjoint(self.U.forward(weights * self.U.adjoint(r)))
+        return self._from_rotated(self._rotate(r), damping)
+
+    def toward(self, y: np.ndarray, **iterative: Any) -> Callable[[np.ndarray, Any], np.ndarray]:
+        """(z, λ) ↦ self(y − A z, λ), for many steps toward the same readings y (..., m)."""
+        if not self.exact:
+            return lambda z, damping: self(y - self.A.forward(z), damping, **iterative)
+        c = self._rotate(y)
+        return lambda z, damping: self._from_rotated(c - self.B.forward(z), damping)
+
+    def _rotate(self, r: np.ndarray) -> np.ndarray:
+        return r if self.U is None else self.U.adjoint(r)
+
+    def _from_rotated(self, c: np.ndarray, damping: Any) -> np.ndarray:
+        return self.B.adjoint(c * (1 / (self.eigenvalues + damping)).astype(c.real.dtype))
 
     @cached_property
     def power(self) -> float:
@@ -111,13 +124,11 @@ class DampedInverse:
 
     def whiten(self, r: np.ndarray) -> np.ndarray:
         """Λ^−½ Uᴴ r, where A Aᴴ = U Λ Uᴴ: readings (..., m) as if A's rows were orthonormal."""
-        rotated = r if self.U is None else self.U.adjoint(r)
-        return rotated * (self.eigenvalues**-0.5).astype(r.real.dtype)
+        return self._rotate(r) * (self.eigenvalues**-0.5).astype(r.real.dtype)
 
     def lift(self, c: np.ndarray) -> np.ndarray:
         """Aᴴ U Λ^−½ c: the signals (..., n) of least norm whose whitened readings are c."""
-        c = c * (self.eigenvalues**-0.5).astype(c.real.dtype)
-        return self.A.adjoint(c if self.U is None else self.U.forward(c))
+        return self.B.adjoint(c * (self.eigenvalues**-0.5).astype(c.real.dtype))
 
 
 def linear_inverse(A: Any, y: np.ndarray) -> np.ndarray:

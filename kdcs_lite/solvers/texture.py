@@ -78,7 +78,9 @@ class TextureTest:
         no_floor = (falling > 3) & (np.mean(slopes, axis=1, where=at_noise) > 0.2)
         # Where s would account for much of the image, a mistake costs more: less evidence serves.
         overall = slopes.sum(axis=1) / np.sqrt(slopes.shape[1]) / error
-        no_floor |= (np.maximum(falling, overall) > 2.2) & (s_pixel > 0.45 * x_0.std(axis=1))
+        doubtful = (np.maximum(falling, overall) > 2.2) & (s_pixel > 0.45 * x_0.std(axis=1))
+        # A noisy photograph's power falls too, but only to s², even in the finest cosines.
+        no_floor |= doubtful & (power[..., u >= np.median(u)].mean(axis=(1, 2)) < s**2)
 
         lit = x_0 * np.sign(x_0.mean(axis=1, keepdims=True))
         never_negative = np.mean(lit < -0.25 * s_pixel[:, None], axis=1) < 0.002

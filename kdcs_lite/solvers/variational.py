@@ -161,13 +161,9 @@ def estimate_noise(inverse: DampedInverse, y: np.ndarray, size: Size) -> np.ndar
     solver = PrimalDual(inverse, size)
     y_unit, x_0, spread = _of_unit_spread(solver, y)
     is_texture = TextureTest(inverse, DAMPING * solver.power, size)
-    (m, n), s = inverse.A.shape, np.ones(len(y))
     # Where most of the image is missed, noise that a brief search cannot find does not matter.
-    for steps in (10, 30) if 2 * m <= n else (30,):
-        if (noisy := s > 0).any():
-            trials = try_weights(solver, "smooth-tv", y_unit[noisy], steps)
-            s[noisy] = _noise_in(trials, x_0[noisy], is_texture)
-    return spread * s
+    steps = 12 if 2 * inverse.A.shape[0] <= inverse.A.shape[1] else 30
+    return spread * _noise_in(try_weights(solver, "smooth-tv", y_unit, steps), x_0, is_texture)
 
 
 def _of_unit_spread(solver: PrimalDual, y: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -85,7 +85,7 @@ def _has_orthogonal_rows(A: Operator) -> bool:
 
 def _damped_inverse(A: Operator, rho: float) -> Operator:
     """Aᵀ (A Aᵀ + ρ I)⁻¹ = Aᵀ U (Λ + ρ I)⁻¹ Uᵀ, for an operator that knows its U and Λ."""
-    U, eigenvalues = A.gram()  # type: ignore[misc]
+    U, eigenvalues, _ = A.gram()  # type: ignore[misc]
     weights = 1 / (eigenvalues + rho)
     if U is not None:
         return Product(A.H, U, Diagonal(weights), U.H)

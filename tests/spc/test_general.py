@@ -126,6 +126,41 @@ def test_a_bad_network_is_overruled(scenes, rng):
     assert gain_over_blend(truth, camera, bad) > -0.2
 
 
+class TestLargePictures:
+    truth = generated("leaves", 1, 192)
+    phi = np.random.default_rng(1).standard_normal((64, 256))
+    camera = spc.Camera.of(192, operators.Blocks(phi, 192, 16))
+
+    def test_a_clear_win_needs_no_blend_and_fits_the_withheld_readings(self, monkeypatch):
+        y = self.camera.read(self.truth)
+        alone = spc.reconstruct(y, self.camera, "general", noise=0)
+        monkeypatch.setattr(general.default, "leaning", None)
+        x = spc.reconstruct(y, self.camera, noise=0)
+        assert psnr(x, self.truth) > psnr(alone, self.truth) - 0.15
+        np.testing.assert_allclose(self.camera.read(x), y, atol=2e-3 * y.std())
+
+    def test_a_bad_network_is_overruled(self):
+        own = general.shipped()
+        idle = replace(own, params={k: p * (k == "trust") for k, p in own.params.items()})
+        assert gain_over_blend(self.truth, self.camera, idle) > -0.2
+
+
+def test_a_noisy_scene_at_full_sampling_is_not_taken_for_texture():
+    truth, camera = 0.25 + 0.6 * generated("leaves", 4, 64), spc.Camera.hadamard(64, "zigzag")
+    y = camera.simulated(noise=0.1 * 64).read(truth)[:, None]
+    _, s = general.solve(DampedInverse(camera.operator), y, (64, 64), lean=False)
+    np.testing.assert_allclose(s, 0.1 * 64, rtol=0.15)
+
+
+@pytest.mark.parametrize("size", [(8, 8), (7, 10)])
+def test_steps_toward_the_readings_are_the_dense_formula(size, rng):
+    A = operators.Blocks(rng.standard_normal((5, 16)), size, 4)
+    M, z, y = A.matrix(), rng.standard_normal(A.shape[1]), rng.standard_normal(A.shape[0])
+    expected = M.T @ np.linalg.solve(M @ M.T + 0.7 * np.eye(len(M)), y - M @ z)
+    for operator in A, operators.Dense(M):
+        np.testing.assert_allclose(DampedInverse(operator).toward(y)(z, 0.7), expected, atol=1e-10)
+
+
 @pytest.mark.parametrize("slope", [0, 0.5, 1])
 def test_the_share_is_the_slope_given_enough_readings(slope, rng):
     gap, rest = rng.standard_normal((2, 1, 20_000))
@@ -170,7 +205,7 @@ def test_training_and_inference_run_one_network(rng):
         )
         inverse.power = 1.0
         problem = Problem(inverse, Y.ravel()[None, read], (16, 16), observed["noise"].ravel())
-        expected = training.General().estimate(model.params, **observed)
+        expected = training.General(model.architecture).estimate(model.params, **observed)
         np.testing.assert_allclose(problem.solve(model), expected.reshape(1, -1), atol=2e-3)
 
 
@@ -211,6 +246,9 @@ def test_retraining_learns_and_its_file_reconstructs(kdcs, monkeypatch, tmp_path
     kdcs("spc train-general pictures --steps 60 --out g.npz")
     history = spc.GeneralModel.load("g.npz").training["history"]
     assert history[-1]["validation"] < history[0]["validation"] - 0.1
+    kdcs("spc train-general pictures --steps 2 --start g.npz --out further.npz")
+    first = spc.GeneralModel.load("further.npz").training["history"][0]["validation"]
+    assert first < history[0]["validation"] - 0.1
     np.save("y.npy", ZIGZAG.read(truth := generated("masks", 1)))
     kdcs("spc reconstruct y.npy --size 32 --order zigzag --count 256 --model g.npz --out x.npy")
     own = spc.reconstruct(np.load("y.npy"), ZIGZAG, spc.GeneralModel.load("g.npz"))

@@ -4,8 +4,9 @@ import numpy as np
 
 from ...images import Size
 from ...solvers.inverse import DampedInverse
-from .default import parts_of, posed
+from .default import parts_of
 from .inference import Problem
+from .noise import at_found_noise
 from .weights import shipped
 from .withheld import Withholding
 
@@ -37,9 +38,13 @@ def error_bounds(
     noise = None if s is None else np.broadcast_to(s, shape[:-1]).ravel()
     x, y = x.reshape(-1, n), y.reshape(-1, m)
     bounds = np.empty_like(x)
+
+    def bounded(y: np.ndarray, s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return Problem(inverse, y, size, s).bound(shipped())
+
     for part in parts_of(len(x), n):
-        problem, s = posed(inverse, y[part], size, None if noise is None else noise[part])
-        x_hat, b = problem.bound(shipped())
+        given = None if noise is None else noise[part]
+        (x_hat, b), s = at_found_noise(bounded, inverse, y[part], size, given)
         b = np.hypot(b, FLOOR * b.mean(axis=1, keepdims=True))
         v = _unforeseen(inverse, y[part], size, s)
         bounds[part] = np.sqrt(b**2 + Z**2 * ((x[part] - x_hat) ** 2 + v[:, None]))

@@ -15,7 +15,7 @@ from ...operators.orders import sequency_rows
 from .scenes import Rng, log_uniform
 
 # Each family's share. The first two behave as Gaussian matrices do.
-FAMILIES = {"blocks": 0.42, "scrambled": 0.12, "walsh": 0.32, "cosine": 0.11, "pixels": 0.03}
+FAMILIES = {"blocks": 0.38, "scrambled": 0.1, "walsh": 0.38, "cosine": 0.11, "pixels": 0.03}
 
 
 @functools.cache

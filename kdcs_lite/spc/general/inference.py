@@ -58,7 +58,7 @@ class Problem:
     """
 
     def __init__(self, inverse: DampedInverse, y: np.ndarray, size: Size, s: np.ndarray) -> None:
-        (m, n), A, power = inverse.A.shape, inverse.A, inverse.power
+        (m, n), power = inverse.A.shape, inverse.power
         self.level = inverse.flat_level(y.astype(float))[:, None]
         detail = y - self.level * inverse.white
         self.spread = np.sqrt(np.mean(detail**2, axis=1, keepdims=True) / power)
@@ -66,12 +66,11 @@ class Problem:
         detail = (detail / unit).astype(np.float32)
 
         # Where the inverse is not exact, conjugate gradients need longer the squarer A is.
-        steps = 10 if 2 * m <= n else 20
+        toward = inverse.toward(detail, iterations=10 if 2 * m <= n else 20)
 
         def step(z: np.ndarray, damping: Any) -> np.ndarray:
-            residual = detail - A.forward(z.reshape(len(z), n))
             damping = np.float32(power) * _column(damping)[:, 0]
-            return inverse(residual, damping, iterations=steps).reshape(z.shape)
+            return toward(z.reshape(len(z), n), damping).reshape(z.shape)
 
         noise = np.minimum(s[:, None] / power**0.5 / unit, MOST_NOISE)
         ratio = _column([min(m / n, 1)] * len(y))
@@ -82,14 +81,16 @@ class Problem:
 
     def solve(self, model: GeneralModel, mirrored: bool = False) -> np.ndarray:
         """The network's signals (batch, n). If it sees them `mirrored`, its errors are others."""
-        x, _ = self._run(model, mirrored)
+        return self.signals(self._run(model, mirrored)[0])
+
+    def signals(self, x: np.ndarray) -> np.ndarray:
+        """The network's pictures as signals (batch, n), in the readings' units."""
         return self.level + self.spread * x.reshape(len(x), -1)
 
     def bound(self, model: GeneralModel) -> tuple[np.ndarray, np.ndarray]:
         """Those signals, and the `error_bound` (batch, n) of each pixel."""
         x, h = self._run(model)
-        x, bound = (a.reshape(len(x), -1) for a in (x, error_bound(model.params, x, h)))
-        return self.level + self.spread * x, self.spread * bound
+        return self.signals(x), self.spread * error_bound(model.params, x, h).reshape(len(x), -1)
 
     def _run(self, model: GeneralModel, mirrored: bool = False) -> tuple[np.ndarray, np.ndarray]:
         # The network knows light, so it sees the negative of a scene that is below zero.

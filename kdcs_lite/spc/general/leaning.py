@@ -1,6 +1,7 @@
 """Leaning on `blend` as far as the trial of `withheld` favours it.
 
-The network first meets a rough `blend`. Only if it does not clearly win is the real one solved.
+The network meets ever stronger rivals, and stops at one that it clearly beats: in a large picture
+its own smooth start, then a rough `blend`, and only then the real one.
 """
 
 import numpy as np
@@ -13,9 +14,36 @@ from .network import laplacian
 from .weights import GeneralModel
 from .withheld import NOISIER, Withholding, share
 
+CLEAR = 0.7  # of the start's squared error, below which `blend` does not reach the network
 SURE = 0.75  # a share from which a rough `blend` serves
 DIM = 10  # a pixel's noise over the picture's contrast, beyond which the network did not train
 PRECISION = 0.04  # of the contrast: the network did not train for smaller errors
+
+
+def beats_its_start(
+    model: GeneralModel, fewer: Withholding, y: np.ndarray, size: Size, s: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The network's signals, and whether readings that it lacked clearly prefer them.
+
+    Parameters
+    ----------
+    model, fewer, y, size, s
+        The readings are (batch, m), and their noise (batch,).
+
+    Returns
+    -------
+    x : ndarray, (batch, n)
+        After the trial it takes in the withheld readings, by one step.
+    clear : ndarray of bool, (batch,)
+    """
+    A, problem = fewer.A, Problem(fewer, y, size, s)
+    x = problem.solve(model).astype(y.dtype)
+    r, r_start = (y - A.forward(v) for v in (x, problem.signals(problem.start).astype(y.dtype)))
+    miss, start = (np.mean(fewer.components(v)[:, fewer.held] ** 2, axis=1) for v in (r, r_start))
+    error = np.maximum(miss - s**2, 0.1 * miss) / fewer.power + 1e-30  # τ², for each pixel
+    damping = (s**2 / error).astype(y.dtype)[:, None]
+    x += fewer.whole(r, damping, iterations=20) - fewer(r, damping, iterations=20)
+    return x, (miss < CLEAR * start) & (start > fewer.power * (PRECISION * x.std(axis=1)) ** 2)
 
 
 def leaning(

@@ -128,10 +128,10 @@ class Architecture:
         How many consecutive stages use the same convolutions.
     """
 
-    stages: int = 24
+    stages: int = 12
     layers: int = 2
     width: int = 48
-    shared: int = 2
+    shared: int = 1
 
     def __post_init__(self) -> None:
         checks.whole(self.stages, 1, "the number of stages", 1000)

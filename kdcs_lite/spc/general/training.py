@@ -19,14 +19,15 @@ from .network import Architecture, Fidelity, error_bound, rms, smoothest
 from .scenes import SCENES, Rng, log_uniform
 from .weights import GeneralModel
 
-SHRINKINGS = (1, 1.4, 2, 3)  # Each photograph is seen at these scales.
+SHRINKINGS = (1, 1.4, 2, 2.8, 4)  # Each photograph is seen at these scales,
+FILTERS = Image.Resampling.BOX, Image.Resampling.BICUBIC  # by whole mirrors and through a lens.
 SCENE_SIDE = 160
 SCENES_IN_ALL = 2000  # shared out as the patches are
 HELD_OUT = 200  # patches
 COVERAGE = 0.9
 NEGLIGIBLE = 2e-4  # a mean squared error, of pictures from 0 to 1
 RECIPE = unrolled.Recipe(
-    nn.Schedule(1e-3, "linear", warmup=0.02), nn.Soap(refresh=40), batch=6, steps=20_000, clip=1.0
+    nn.Schedule(5e-4, "linear", warmup=0.02), nn.Soap(refresh=40), batch=6, steps=20_000, clip=1.0
 )
 
 
@@ -47,7 +48,8 @@ class Patches(unrolled.Source):
         rng, scaled = np.random.default_rng(0), []
         for picture in map(Image.fromarray, self.photographs):
             sizes = [(round(picture.width / k), round(picture.height / k)) for k in SHRINKINGS]
-            scaled += [np.asarray(picture.resize(s)) for s in sizes if min(s) >= self.side]
+            sizes = [size for size in sizes if min(size) >= self.side]
+            scaled += [np.asarray(picture.resize(s, way)) for s in sizes for way in FILTERS]
         return [scaled] + [
             [make(SCENE_SIDE, rng).astype(np.float32) for _ in range(round(share * SCENES_IN_ALL))]
             for make, share in SCENES.values()
@@ -60,6 +62,8 @@ class Patches(unrolled.Source):
         top, left = (rng.integers(length - self.side + 1) for length in picture.shape)
         x = _turned(picture[top : top + self.side, left : left + self.side], rng)
         x = x[:: rng.choice([1, -1])].clip(0, 1)
+        if rng.random() < 0.3:  # A detector is linear in light, and a photograph is not.
+            x = x ** rng.uniform(1, 2.2)
         if rng.random() < 0.15:
             x = 1 - x
         if rng.random() < 0.1:  # The scene ends within the field of view.
@@ -139,19 +143,23 @@ def retrain(
     photographs: Sequence[np.ndarray],
     architecture: Architecture | None = None,
     *,
+    start: GeneralModel | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     seed: int = 0,
     checkpoint: PathLike | None = None,
     show_progress: bool = False,
 ) -> GeneralModel:
-    """Train a general model from nothing, on photographs and generated scenes.
+    """Train a general model on photographs and generated scenes.
 
     Parameters
     ----------
     photographs : list of ndarray, (height, width)
         Grey, from 0 to 1, and of any sizes from 64x64.
     architecture : Architecture, optional
+        Of a model that starts from nothing.
+    start : GeneralModel, optional
+        A model to train further, such as `shipped()`.
     minutes, steps, seed, checkpoint, show_progress
         As in `unrolled.fit`. The default budget is 20,000 steps.
 
@@ -166,11 +174,14 @@ def retrain(
         p.ndim != 2 or min(p.shape) < source.side for p in source.photographs
     ):
         raise InputError(f"give grey photographs of at least {source.side}x{source.side} pixels")
-    network = General(architecture or Architecture())
+    if start and architecture not in (None, start.architecture):
+        raise InputError("a model that is trained further keeps its architecture")
+    network = General(start.architecture if start else architecture or Architecture())
     model = unrolled.fit(
         network,
         source,
         RECIPE,
+        start=start.params if start else None,
         minutes=minutes,
         steps=steps,
         seed=seed,

@@ -50,7 +50,9 @@ class Tuned(ADMM, name="tuned"):
 
         one = np.ones(mean.shape, np.float32)
         data = Fidelity(step, anp.exp(general["noise"]) * one, min(m / n, 1) * one, mean)
-        x, _ = Architecture().solve(general, data, x - mean)
+        # A stored model keeps the sizes of the general model that it came from.
+        stages, groups = len(general["trust"]), sum(k[0].isdigit() for k in general) // 2
+        x, _ = Architecture(stages, shared=stages // groups).solve(general, data, x - mean)
         return anp.reshape(mean + x, signals)
 
     def piece(self, observed: Arrays) -> int:

@@ -33,9 +33,11 @@ class Withholding(DampedInverse):
     ----------
     whole : DampedInverse
     size : (int, int)
+    count : int, optional
+        How many to withhold. By default it is from a 24th to a fifth of them.
     """
 
-    def __init__(self, whole: DampedInverse, size: Size) -> None:
+    def __init__(self, whole: DampedInverse, size: Size, count: int | None = None) -> None:
         vars(self).update(vars(whole))
         self.whole, rng = whole, np.random.default_rng(0)
         # Nothing predicts the coarsest patterns. A unit pattern a has the fineness aᵀ∇ᵀ∇a, whose
@@ -52,8 +54,8 @@ class Withholding(DampedInverse):
             seen, fineness = np.ones(whole.A.shape[0], bool), np.arange(whole.A.shape[0])
         finer = np.flatnonzero(seen & (fineness >= np.median(fineness)))
         self.held = np.zeros(len(seen), bool)
-        count = np.clip(round(2 * len(seen) ** 0.5), len(seen) // 24, len(seen) // 5)
-        self.held[rng.permutation(finer)[:count]] = True
+        count = count or max(round(2 * len(seen) ** 0.5), len(seen) // 24)
+        self.held[rng.permutation(finer)[: min(count, len(seen) // 5)]] = True
         if whole.exact:
             self.rest = copy.copy(whole)
             self.rest.eigenvalues = np.where(self.held, np.inf, whole.eigenvalues)
@@ -62,6 +64,9 @@ class Withholding(DampedInverse):
 
     def __call__(self, r: np.ndarray, damping: Any = 0.0, **iterative: Any) -> np.ndarray:
         return self.rest(r if self.exact else r[..., ~self.held], damping, **iterative)
+
+    def toward(self, y: np.ndarray, **iterative: Any) -> Any:
+        return self.rest.toward(y, **iterative) if self.exact else super().toward(y, **iterative)
 
     def components(self, r: np.ndarray) -> np.ndarray:
         """Readings (..., m) along the axes that `held` counts, with none made very large."""
