@@ -159,7 +159,10 @@ class Model:
             names = [field.name for field in fields(cls)]
             model = cls(*archive.values(*names))
             shapes = {name: p.shape for name, p in model.params.items()}
-            if shapes != model.architecture.shapes(model.channels):
+            expected = model.architecture.shapes(model.channels)
+            if shapes.get("general.trust") == (24, 2):  # The general model of 0.4 had 24 stages.
+                expected["general.trust"] = (24, 2)
+            if shapes != expected:
                 raise InputError("damaged: its weights do not fit its architecture")
             if model.sensing.A.shape != model.camera.patterns.shape:
                 raise InputError("damaged: its network does not fit its camera")
