@@ -28,10 +28,10 @@ def add_outputs(parser: Parser) -> None:
 
 def check_outputs(args: Args) -> None:
     """Before any work, refuse outputs that cannot be written or that are inputs."""
-    from ..files import cubes, pictures
+    from ..files import cubes, picture_outputs
 
     out, inputs = Path(args.out), [*options.inputs(args), args.wavelengths]
-    check_output(out, (*ARRAYS, *pictures.WRITABLE), inputs)
+    check_output(out, (*ARRAYS, *picture_outputs.WRITABLE), inputs)
     if out.suffix.lower() == ".hdr":
         check_output(out.with_suffix(cubes.ENVI_DATA), (cubes.ENVI_DATA,), inputs)
 
@@ -62,7 +62,7 @@ def write_images(
 ) -> str:
     """Write --out and, for spectra, a picture to look at beside it. Returns what to say of that."""
     from ..files import write_array, write_pictures
-    from ..files.pictures import is_free
+    from ..files.picture_outputs import is_free
 
     out, white = Path(args.out), 1.0 if white_is_one else None
     suffix, channels = out.suffix.lower(), images[0, 0, 0].size

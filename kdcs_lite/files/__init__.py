@@ -6,7 +6,8 @@ from .atomic import atomic_write
 from .cubes import colour_view, wavelengths_in
 from .digests import digest
 from .growing import follow
-from .pictures import read_images, read_scenes, write_pictures
+from .picture_outputs import write_pictures
+from .pictures import read_images, read_scenes
 from .reports import write_table
 from .tables import Table
 from .variables import Variable

@@ -13,8 +13,8 @@ from .. import checks
 from ..errors import InputError
 from .atomic import PathLike, atomic_write
 from .codec import decode, encode
-from .migrations import upgraded
 from .numpy_formats import check_claim, member_names, read_member, reading
+from .old_headers import upgraded
 
 FORMAT_VERSION = 2
 MAY_BE_COMPLEX = ("model", "checkpoint", "result")  # the kinds that hold users' own arrays

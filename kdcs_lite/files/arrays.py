@@ -1,5 +1,6 @@
 """One array from, or to, whichever format a file's name says."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from ..errors import InputError
 from .atomic import PathLike, atomic_write
+from .body import NoNumbersError
 from .choice import Columns, choose_columns, choose_variable, has_row_counter
 from .idx import is_idx, read_idx
 from .numpy_formats import read_npy, reading
@@ -91,16 +93,12 @@ def contents(
 
 def _sheets(path: Path, decimal: str | None, header_lines: int | None) -> dict[str, Table]:
     """The sheets that hold numbers."""
-    tables, refusals = {}, [InputError("it has no sheets")]
+    tables = {}
     for name, text in read_sheets(path).items():
-        try:
+        with suppress(NoNumbersError):
             tables[name] = Table(text, decimal, header_lines, separators="\t")
-        except InputError as error:
-            if "no rows of numbers" not in str(error):
-                raise
-            refusals.append(error)
     if not tables:
-        raise refusals[-1]
+        raise InputError("it has no rows of numbers")
     return tables
 
 

@@ -14,6 +14,10 @@ _SUMMARY = re.compile(r"(?:(?:grand )?total|sum|mean|average|avg|min|max|std|std
 WAVELENGTHS = (190, 2600)  # nm, from the ultraviolet to the short-wave infrared
 
 
+class NoNumbersError(InputError):
+    """A table, or a sheet, holds no data."""
+
+
 @dataclass(frozen=True)
 class Body:
     """Among sample rows, `first` to `last` hold data, and a typical one has numbers in `columns`.
@@ -45,7 +49,7 @@ def find_body(rows: list[Row], start: int | None) -> Body:
     runs = [[*run] for _, run in groupby(candidates, lambda i: _pattern(rows[i]))]
     core = max(runs, key=lambda run: _weight(rows[run[0]]) * len(run), default=None)
     if core is None or not _weight(rows[core[0]]):
-        raise InputError("it has no rows of numbers")
+        raise NoNumbersError("it has no rows of numbers")
     typical = rows[core[len(core) // 2]]
     columns = np.flatnonzero(np.frombuffer(typical.kinds.encode(), "S1") == NUMBER.encode())
     fit = _Fit(columns, typical, [rows[i] for i in core[1:] or core])

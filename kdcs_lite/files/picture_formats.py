@@ -41,9 +41,10 @@ def read_pages(path: Path, colour: bool) -> Iterator[Page]:
     from PIL import Image
 
     with Image.open(path) as opened:
-        if opened.format == "PNG" and opened.tile[0].args in _PNG_BYTES:
+        stored: Any = opened.tile[0].args if opened.tile else None  # as "RGB;16B" or ("RGB", 4095)
+        if opened.format == "PNG" and stored in _PNG_BYTES:
             yield _deep_png_page(path, opened, colour)
-        elif opened.format == "PPM" and opened.mode == "RGB" and _ppm_white(opened) > 255:
+        elif opened.format == "PPM" and stored[0] == "RGB" and stored[1] > 255:
             raise InputError("a colour PPM of over 8 bits would be cut: save it as PNG or TIFF")
         else:
             for index in range(1 if opened.format == "MPO" else getattr(opened, "n_frames", 1)):
@@ -73,11 +74,6 @@ def _pillow_page(opened: Any, index: int, colour: bool) -> Page:
         pixels = np.asarray(picture.convert("RGBA"))
         return _shown(pixels[..., :3], 255, pixels[..., 3] / 255, colour)
     return Page(np.asarray(picture.convert("RGB" if colour else "L"), np.float32), 255)
-
-
-def _ppm_white(opened: Any) -> int:
-    codec, _, _, arguments = opened.tile[0]
-    return 255 if codec == "raw" else arguments[1]
 
 
 def _deep_png_page(path: Path, opened: Any, colour: bool) -> Page:
