@@ -6,15 +6,13 @@ from contextlib import closing, suppress
 from copy import copy
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InputError, naming, option
+from ..errors import InputError, naming
 from .common import Args, Parser, note
 from .spc_options import layout_from
 from .spc_outputs import wavelengths_from, write_images
 
 if TYPE_CHECKING:
-    import numpy as np
-
-    from ..spc import Camera, Layout, Live, Model
+    from ..spc import Camera, Live, Model
 
 LONGEST_WAIT = 1.0  # seconds between pictures, while readings come without a pause
 
@@ -40,6 +38,7 @@ def follow(
     """Replace --out as readings arrive, until they end or Ctrl-C. `settings` go to `spc.Live`."""
     from .. import files, spc
     from ..files.growing import Unfinished
+    from ..spc.layout import arriving_values
 
     if args.errors:
         raise InputError("--errors does not go with --follow")
@@ -60,7 +59,7 @@ def follow(
                     if not view.headings:
                         view.headings = taken.headings
                         note(f"{args.readings}: took {taken.description}, and follows")
-                    live.add(values := _in_turn(taken.array, layout, live.length, channels))
+                    live.add(values := arriving_values(taken.array, live.length, layout, channels))
                     view.live, along_rows = live, along_rows and values.ndim == 1
                 if not taken or time.monotonic() > view.due:
                     view.update()
@@ -70,22 +69,6 @@ def follow(
     live = view.live
     more = f" and {live.progress:.0%} of another" * bool(live.progress)
     print(f"{view.written}, after {live.frames} whole frame(s){more}")
-
-
-def _in_turn(rows: "np.ndarray", layout: "Layout", length: int, channels: int) -> "np.ndarray":
-    """A table's new rows as `Live.add` takes them."""
-    columns = rows.shape[1]
-    if layout.pairs == "columns" or layout.table == "channels" or columns in (1, channels):
-        return rows
-    if layout.table != "columns" and (columns == length or layout.table == "rows"):
-        return rows.ravel()
-    if layout.phases is not None and layout.table is None and columns == layout.each:
-        return rows.ravel()
-    raise InputError(
-        f"its rows have {columns} values, and a frame has {length}. Choose a {option('column')}, "
-        f"or pass {option('pairs', 'columns')}, {option('table', 'channels')}, or "
-        f"{option('table', 'rows')} if the values follow each other along the rows"
-    )
 
 
 class _View:

@@ -97,9 +97,8 @@ def _dense_vjp(argnums: Sequence[int], y: np.ndarray, args: Any, kwargs: Any) ->
         if 1 in argnums:
             gradients[1] = multiply(checks.real(x).reshape(-1, rows).T, g)
         if 0 in argnums:
-            gradients[0] = multiply(g, w.transposed if isinstance(w, Frozen) else w.T).reshape(
-                x.shape
-            )
+            w_t = w.transposed if isinstance(w, Frozen) else w.T
+            gradients[0] = multiply(g, w_t).reshape(x.shape)
         return [gradients[i] for i in argnums]
 
     return vjp

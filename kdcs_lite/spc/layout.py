@@ -198,22 +198,18 @@ def _from_table(values: np.ndarray, length: int, layout: Layout, channels: int) 
         return values
     values = np.atleast_2d(values)
     rows, columns = values.shape
-    table = layout.table
-    if table is None and rows == columns == length > 1 and not _runs_along_rows(values):
+    if layout.table is None and rows == columns == length > 1 and not _runs_along_rows(values):
         raise AmbiguityError(
             f"a square table of {rows} x {columns} reads both ways: {_ask_table()}"
         )
-    if table is None and (columns == length or rows == 1):
-        table = "rows"
-    elif table is None and columns in (1, channels):
-        table = "channels"
-    elif table is None and columns == 2:
+    table = layout.table or ("rows" if rows == 1 else _table_by_width(columns, length, channels))
+    if table is None and columns == 2:
         raise InputError(
             f"it has two columns of {rows}: pass {option('pairs', 'columns')} if they are + and −, "
             f"{option('column')} to choose one, or {option('table', 'columns')} if they are two "
             "acquisitions"
         )
-    elif table is None:
+    if table is None:
         raise InputError(
             f"a table of {rows} x {columns} does not have an acquisition's {length} values in each "
             f"row. Check the patterns or the model and {option('pairs')}, choose a "
@@ -223,6 +219,26 @@ def _from_table(values: np.ndarray, length: int, layout: Layout, channels: int) 
     if table == "channels":
         return values[None]
     return (values if table == "rows" else values.T)[..., None]
+
+
+def _table_by_width(columns: int, length: int, channels: int) -> str | None:
+    """What a table is if each row is one whole acquisition, or one value of each channel."""
+    return "rows" if columns == length else "channels" if columns in (1, channels) else None
+
+
+def arriving_values(rows: np.ndarray, length: int, layout: Layout, channels: int) -> np.ndarray:
+    """A growing table's new rows as `Live.add` takes them, for frames of `length` values."""
+    columns = rows.shape[1]
+    table = layout.table or _table_by_width(columns, length, channels)
+    if layout.pairs == "columns" or table == "channels" or columns in (1, channels):
+        return rows
+    if table == "rows" or (table is None and layout.phases is not None and columns == layout.each):
+        return rows.ravel()
+    raise InputError(
+        f"its rows have {columns} values, and a frame has {length}. Choose a {option('column')}, "
+        f"or pass {option('pairs', 'columns')}, {option('table', 'channels')}, or "
+        f"{option('table', 'rows')} if the values follow each other along the rows"
+    )
 
 
 def _ask_table() -> str:

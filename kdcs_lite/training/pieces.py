@@ -1,7 +1,7 @@
 """A batch's gradient, taken a piece at a time so that memory does not grow with the batch."""
 
+import math
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -46,26 +46,29 @@ def batch_gradient(
     count = len(leaves(batch)[0])
     if count <= piece:
         return value_and_grad(loss, params, batch, rng)
-    if together == 1:
-        edges = [*range(0, count, piece), count]
-        generators = [rng] * (len(edges) - 1)
-    else:  # Equal pieces, and an even number of them, leave no thread waiting.
-        pieces = min(-(-count // (2 * piece)) * 2, count)
-        edges, generators = [count * i // pieces for i in range(pieces + 1)], rng.spawn(pieces)
-    jobs, errors = list(zip(pairwise(edges), generators, strict=True)), np.geterr()
+    piece = piece if together == 1 else even_piece(count, piece)
+    starts, errors = range(0, count, piece), np.geterr()
+    generators = [rng] * len(starts) if together == 1 else rng.spawn(len(starts))
 
-    def differentiate(job: Any) -> tuple[float, Params]:
-        (start, stop), own_rng = job
-        part, share = mapped(lambda array: array[start:stop], batch), (stop - start) / count
+    def differentiate(start: int) -> tuple[float, Params]:
+        part = mapped(lambda array: array[start : start + piece], batch)
+        share, own_rng = min(piece, count - start) / count, generators[start // piece]
         with np.errstate(**errors):  # Each thread has its own.
             return value_and_grad(lambda p: share * loss(p, part, own_rng), params)
 
     total: Params = {}
     value, width = 0.0, min(together, thread_count())
-    for first in range(0, len(jobs), width):
-        for part_value, gradients in parallel_map(differentiate, jobs[first : first + width]):
+    for first in range(0, len(starts), width):
+        for part_value, gradients in parallel_map(differentiate, starts[first : first + width]):
             value += part_value
             while gradients:
                 name, g = gradients.popitem()
                 total[name] = np.add(total[name], g, out=total[name]) if name in total else g.copy()
     return value, {name: total[name] for name in params}
+
+
+def even_piece(count: int, most: int) -> int:
+    """A size for pieces, up to `most`. An even number of equal ones leaves no thread waiting."""
+    fewest = 2 * math.ceil(count / (2 * most))
+    exact = (pieces for pieces in range(fewest, 3 * fewest // 2 + 1, 2) if count % pieces == 0)
+    return math.ceil(count / next(exact, fewest))

@@ -1,7 +1,6 @@
 """What training minimises, with or without a teacher, and the batches that it sees."""
 
 import copy
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from ..nn import Params, value_and_grad
 from ..programs import Replay
 from ..training import Settings, distillation_loss
 from ..training.distillation import teachers_lead
+from ..training.pieces import even_piece
 from .model import Model
 from .network import Network
 from .recipe import Recipe
@@ -78,7 +78,7 @@ class Objective:
     ) -> tuple[float, Params]:
         """`loss` and its gradient for each weight. Every training step goes through here."""
         count, network = len(batch.x), self.network
-        piece = _even_piece(count, network.piece(batch.observed)) if network.separable else count
+        piece = even_piece(count, network.piece(batch.observed)) if network.separable else count
         # Whether the teacher leads is known only after the last piece. So the last step's verdict
         # is assumed, and the step is done again if this one's differs.
         assumed = self._teacher_leads
@@ -122,10 +122,3 @@ class Objective:
             validations=recipe.validations,
             seed=seed,
         )
-
-
-def _even_piece(count: int, most: int) -> int:
-    """A size for pieces. An even number of equal ones leaves no thread waiting."""
-    fewest = 2 * math.ceil(count / (2 * most))
-    exact = (pieces for pieces in range(fewest, 3 * fewest // 2 + 1, 2) if count % pieces == 0)
-    return math.ceil(count / next(exact, fewest))

@@ -9,6 +9,7 @@ x₁ − x₀. Both ways solve a trial, y + s b / 2 with b ~ N(0, I) and some re
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -102,16 +103,20 @@ def _slopes(miss: np.ndarray, gap: np.ndarray, prior: float) -> np.ndarray:
 
     Each row's slope is drawn toward the common one, and that toward the prior, by its variance.
     """
-
-    def toward(centre: float, spread: float, cross: np.ndarray, square: np.ndarray) -> np.ndarray:
-        energy = square.sum(axis=-1, keepdims=True) + 1e-100
-        w = cross.sum(axis=-1, keepdims=True) / energy
-        variance = np.sum(((cross - w * square) / energy) ** 2, axis=-1, keepdims=True)
-        trust = square.any(axis=-1, keepdims=True) * spread**2 / (spread**2 + variance)
-        return (centre + trust * (w - centre)).clip(0, 1)
-
     # In the common slope each row counts alike, however bright it is.
     unit = np.mean(miss**2 + gap**2, axis=1, keepdims=True) + 1e-100
     cross, square = miss * gap / unit, gap**2 / unit
-    common = toward(prior, DOUBT, cross.sum(axis=0), square.sum(axis=0))[0]
-    return toward(common, SPREAD, cross, square)
+    common = shrunk_slope(cross.sum(axis=0), square.sum(axis=0), prior, DOUBT)[0]
+    return shrunk_slope(cross, square, common, SPREAD)
+
+
+def shrunk_slope(cross: np.ndarray, square: np.ndarray, prior: Any, doubt: float) -> np.ndarray:
+    """w = Σ cross / Σ square (..., 1), drawn toward a prior of deviation `doubt`, within [0, 1].
+
+    For miss ≈ w · gap, the terms (..., readings) are cross = miss · gap and square = gap².
+    """
+    energy = square.sum(axis=-1, keepdims=True) + 1e-100
+    w = cross.sum(axis=-1, keepdims=True) / energy
+    variance = np.sum(((cross - w * square) / energy) ** 2, axis=-1, keepdims=True)
+    trust = square.any(axis=-1, keepdims=True) * doubt**2 / (doubt**2 + variance)
+    return (prior + trust * (w - prior)).clip(0, 1)
