@@ -52,8 +52,6 @@ def test_matrices_norms_and_inverses(rng, kind, part):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda z: solvers.lasso(z, z[0].real, 0.1),
-        lambda z: solvers.basis_pursuit(z.real, z[0]),
         lambda z: solvers.regularised(z, z[:1].real, 4, "tv"),
         lambda z: operators.Diagonal(z[0]),
         lambda z: metrics.psnr(z[None], z[None]),

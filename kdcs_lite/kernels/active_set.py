@@ -2,6 +2,9 @@
 
 It keeps the factors Q R of the active columns, each times its entry's sign. Row j of `Q` is a
 basis vector, and row j of `R` is column j of the triangle. Columns of A have unit length.
+
+A complex vector is its real parts above its imaginary parts, and a sign is then any phase. A column
+may be active with several phases. They close in on the best one as in a bisection.
 """
 
 import numpy as np
@@ -13,6 +16,9 @@ ROUNDING = 1e-12  # of y's length: a residual below this is zero
 DEPENDENT = 1e-9  # a column this near to the active ones' span lies in it
 FALL = 8.0  # λ falls by this factor at a time, which keeps the active set small
 SIGNALS_AT_ONCE = 4
+# A column enters if its correlation with the residual passes λ w_j by this share of it. A phase
+# is right to about the square root. Complex problems begin coarsely, as phases move with λ.
+REAL_SLACK, FIRST_SLACK, LAST_SLACK = 1e-9, 1e-1, 1e-13
 
 
 @inlined
@@ -47,11 +53,17 @@ def _append(Q: np.ndarray, R: np.ndarray, k: int) -> None:
 
 @subroutine
 def _remove(
-    Q: np.ndarray, R: np.ndarray, active: np.ndarray, x: np.ndarray, k: int, i: int
+    Q: np.ndarray,
+    R: np.ndarray,
+    active: np.ndarray,
+    signs: np.ndarray,
+    x: np.ndarray,
+    k: int,
+    i: int,
 ) -> None:
     """Drop column i of k, and restore the triangle by Givens rotations."""
     for j in range(i, k - 1):
-        active[j], x[j] = active[j + 1], x[j + 1]
+        active[j], signs[j], x[j] = active[j + 1], signs[j + 1], x[j + 1]
         for row in range(j + 2):
             R[j, row] = R[j + 1, row]
     for j in range(i, k - 1):
@@ -98,32 +110,56 @@ def _correlate(g: np.ndarray, A: np.ndarray, r: np.ndarray) -> None:
             g[j] += (r0 * A[i, j] + r1 * A[i + 1, j]) + (r2 * A[i + 2, j] + r3 * A[i + 3, j])
 
 
+@subroutine
+def _turn(v: np.ndarray, sign: complex) -> None:
+    """Multiply v by a sign. For a sign of ±1, v may be real too."""
+    half = len(v) // 2
+    for i in range(half):
+        z = sign * complex(v[i], v[half + i])
+        v[i], v[half + i] = z.real, z.imag
+
+
+@subroutine
+def _pulls(pull: np.ndarray, g: np.ndarray, A: np.ndarray, r: np.ndarray, signed: bool) -> None:
+    """g = Aᴴ r, in one row if real and in two if complex, and the most that a sign makes of it."""
+    _correlate(g[0], A, r)
+    if len(g) == 1:
+        for j in range(len(pull)):
+            pull[j] = abs(g[0, j]) if signed else g[0, j]
+    else:
+        _turn(r, -1j)
+        _correlate(g[1], A, r)
+        _turn(r, 1j)
+        for j in range(len(pull)):
+            pull[j] = np.sqrt(g[0, j] ** 2 + g[1, j] ** 2)
+
+
 @kernel
 def _solve(
     out: np.ndarray, A: np.ndarray, w: np.ndarray, y: np.ndarray, goal: float, signed: bool
 ) -> bool:
-    """For y of unit length. Active entry j ≥ 0 stands for +x_j, and ~j for −x_j."""
-    (m, n), size = A.shape, min(A.shape) + 1
+    """For y of unit length. `out` (1, n) takes a real x, and (2, n) a complex one's two parts."""
+    (m, n), real, size = A.shape, len(out) == 1, min(len(A), out.size) + 1
     Q, R, active = np.empty((size, m)), np.empty((size, size)), np.empty(size, np.int64)
     x, c, u, fall = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    r, g = np.empty(m), np.empty(n)
-    _correlate(g, A, y)
-    lam, k, entered, top = 0.0, 0, -1, 0.0
+    r, g, pull, signs = y.copy(), np.empty(out.shape), np.empty(n), np.empty(size, np.complex128)
+    _pulls(pull, g, A, r, signed)
+    k, entered, top, slack = 0, -1, 0.0, REAL_SLACK if real else FIRST_SLACK
     for j in range(n):
-        top = max(top, (abs(g[j]) if signed else g[j]) / w[j])
+        top = max(top, pull[j] / w[j])
     lam = max(top / FALL, goal)
     for _ in range(1000 + 200 * size):
         # On the active set the minimum is x = R⁻¹ (c − λ u), with c = Qᵀy and u = R⁻ᵀw.
         for j in range(k):
             c[j] = _dot(Q[j], y, m)
-            u[j] = (w[max(active[j], ~active[j])] - _dot(R[j], u, j)) / R[j, j]
+            u[j] = (w[active[j]] - _dot(R[j], u, j)) / R[j, j]
         _back_substitute(fall, R, c, u, lam, k)
         for j in range(k):
             fall[j] = x[j] - fall[j]
         leaving, t = _first_zero(x, fall, k, 1.0)
         _add(x, -t, fall, k)
         if leaving >= 0:
-            _remove(Q, R, active, x, k, leaving)
+            _remove(Q, R, active, signs, x, k, leaving)
             k -= 1
             # A column that leaves as soon as it enters was only favoured by rounding.
             entered = -2 if leaving == entered else -1
@@ -138,18 +174,20 @@ def _solve(
             r[i] *= not spanned
         for j in range(k):
             _add(r, lam * u[j], Q[j], m)
-        _correlate(g, A, r)
-        for j in range(k):
-            g[max(active[j], ~active[j])] = 0
-        best, most, price = -1, 0.0 if spanned else ROUNDING / 100, lam * (1 + 1e-9)
+        _pulls(pull, g, A, r, signed)
+        for j in range(k if real else 0):
+            pull[active[j]] = 0
+        best, most, price = -1, 0.0 if spanned else ROUNDING / 100, lam * (1 + slack)
         for j in range(n):
-            gain = (abs(g[j]) if signed else g[j]) - price * w[j]
+            gain = pull[j] - price * w[j]
             if gain > most:
                 best, most = j, gain
         if best >= 0 and entered != -2:
-            active[k], x[k] = best if g[best] > 0 else ~best, 0
+            active[k], x[k] = best, 0
+            signs[k] = complex(g[0, best] / pull[best], 0 if real else g[1, best] / pull[best])
             for i in range(m):
-                Q[k, i] = A[i, best] if g[best] > 0 else -A[i, best]
+                Q[k, i] = A[i, best]
+            _turn(Q[k], signs[k])
             _append(Q, R, k)
             entered = k
             if R[k, k] < DEPENDENT:  # Trade it for an active column, leaving A x as it is.
@@ -157,7 +195,7 @@ def _solve(
                 leaving, x[k] = _first_zero(x, fall, k, np.inf)
                 if leaving >= 0:
                     _add(x, -x[k], fall, k)
-                    _remove(Q, R, active, x, k + 1, leaving)
+                    _remove(Q, R, active, signs, x, k + 1, leaving)
                 entered = -1 if leaving >= 0 else -2
             else:
                 k += 1
@@ -168,29 +206,44 @@ def _solve(
         for j in range(k):
             lowest, highest = min(lowest, fall[j]), max(highest, fall[j])
         if lam <= max(goal, 1e-18 * top) or (spanned and lowest >= -100 * ROUNDING * highest):
+            if not real and slack > LAST_SLACK:
+                slack, entered = max(slack / 100, LAST_SLACK), -1
+                continue
             for j in range(k):
-                size_j = fall[j] if fall[j] > ROUNDING * highest else 0.0
-                out[max(active[j], ~active[j])] = size_j if active[j] >= 0 else -size_j
+                if fall[j] > ROUNDING * highest:
+                    out[0, active[j]] += fall[j] * signs[j].real
+                    out[-1, active[j]] += fall[j] * signs[j].imag
             return True
         lam, entered = max(lam / FALL, goal), -1
+        if not real:  # Under a very small λ, rounding would hide which phase is better.
+            slack = min(slack, max(1000 * lam / top, LAST_SLACK))
     return False
 
 
+def _stacked(a: np.ndarray, axis: int) -> np.ndarray:
+    """Along an axis: the real parts, then any imaginary parts, each padded to a multiple of 4."""
+    spare = [(0, -size % 4 * (i == axis)) for i, size in enumerate(a.shape)]
+    parts = (a.real, a.imag) if a.dtype.kind == "c" else (a,)
+    return np.ascontiguousarray(np.concatenate([np.pad(part, spare) for part in parts], axis))
+
+
 def solve(A: np.ndarray, y: np.ndarray, lam: float, signed: bool) -> tuple[np.ndarray, np.ndarray]:
-    """x (count, n) at w = 1, and whether each converged, for float64 A (m, n), y (count, m)."""
-    spare = -len(A) % 4
+    """x (count, n) at w = 1, and whether each converged.
+
+    A (m, n) and y (count, m) are both float64, or both complex128.
+    """
     lengths, levels = np.linalg.norm(A, axis=0), np.linalg.norm(y, axis=1)
     lengths[lengths == 0], levels[levels == 0] = 1, 1
-    w = 1 / lengths
-    A = np.ascontiguousarray(np.pad(A * w, ((0, spare), (0, 0))))
-    y = np.ascontiguousarray(np.pad(y / levels[:, None], ((0, 0), (0, spare))))
-    x, converged = np.zeros((len(y), len(w))), np.empty(len(y), bool)
+    w, real = 1 / lengths, A.dtype.kind == "f"
+    A, y = _stacked(A * w, 0), _stacked(y / levels[:, None], 1)
+    parts, converged = np.zeros((len(y), 1 if real else 2, len(w))), np.empty(len(y), bool)
 
     def work(start: int) -> None:
         for i in range(start, min(start + SIGNALS_AT_ONCE, len(y))):
-            converged[i] = _solve(x[i], A, w, y[i], lam / levels[i], signed)
+            converged[i] = _solve(parts[i], A, w, y[i], lam / levels[i], signed)
 
     parallel_map(work, range(0, len(y), SIGNALS_AT_ONCE))
+    x = parts[:, 0] if real else parts[:, 0] + 1j * parts[:, 1]
     x *= w
     x *= levels[:, None]
     return x, converged

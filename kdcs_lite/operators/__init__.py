@@ -1,6 +1,7 @@
 """Matrix-free linear operators, pattern orders, mismatch and noise."""
 
 from .base import Operator, adjoint_error
+from .bases import BASES, Basis
 from .blocks import Blocks
 from .blur import Blur, Borders
 from .composite import Diagonal, Product, Selection, ShrinkMean
@@ -20,8 +21,10 @@ FAMILIES: dict[str, type[Family]] = {
 }
 
 __all__ = [
+    "BASES",
     "FAMILIES",
     "ORDERS",
+    "Basis",
     "Blocks",
     "Blur",
     "Borders",

@@ -128,6 +128,31 @@ class External(Operator):
         return self._through(self.operator.rmatvec, y, self.shape[1])
 
 
+class RealParts(Operator):
+    """Re A above Im A: what a complex operator does to real signals, as a real operator.
+
+    Parameters
+    ----------
+    operator : Operator, (m, n)
+        The result has shape (2m, n).
+    """
+
+    def __init__(self, operator: Operator) -> None:
+        self.operator, self.shape = operator, (2 * operator.shape[0], operator.shape[1])
+
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        if x.dtype.kind == "c":
+            return self._forward(x.real) + 1j * self._forward(x.imag)
+        y = self.operator._forward(x)
+        return np.hstack([y.real, y.imag])
+
+    def _adjoint(self, y: np.ndarray) -> np.ndarray:
+        if y.dtype.kind == "c":
+            return self._adjoint(y.real) + 1j * self._adjoint(y.imag)
+        m = self.operator.shape[0]
+        return self.operator._adjoint(y[:, :m] + 1j * y[:, m:]).real.copy()
+
+
 def as_operator(A: Any) -> Operator:
     """An Operator from an Operator, an array, a sparse matrix or a SciPy LinearOperator.
 

@@ -1,0 +1,51 @@
+"""The two passes over x in a step of FISTA, for real or complex vectors.
+
+`solvers/first_order.py` has the equations, in the same letters.
+"""
+
+import numpy as np
+
+from .compiler import inlined, kernel
+
+
+@inlined
+def _inner(a: complex, b: complex) -> float:
+    return (a.conjugate() * b).real
+
+
+@kernel
+def propose(
+    step: np.ndarray,
+    x: np.ndarray,
+    d: np.ndarray,
+    g: np.ndarray,
+    h: np.ndarray,
+    p: np.ndarray,
+    beta: float,
+    t: float,
+    mu: float,
+    signed: bool,
+) -> tuple[float, float]:
+    """step = x⁺ − x. It returns ‖x⁺ − z‖² and ⟨x⁺ − z, x⁺ − x⟩, each entry's term over p_j."""
+    moved = along = 0.0
+    for j in range(len(x)):
+        v = x[j] + beta * d[j] + t * p[j] * (g[j] - beta * h[j])
+        size = np.sqrt(_inner(v, v)) if signed else v.real
+        kept = size - t * p[j] * mu
+        step[j] = v * (kept / size if kept > 0 else 0.0) - x[j]
+        change = step[j] - beta * d[j]
+        moved += _inner(change, change) / p[j]
+        along += _inner(change, step[j]) / p[j]
+    return moved, along
+
+
+@kernel
+def advance(x: np.ndarray, d: np.ndarray, g: np.ndarray, h: np.ndarray) -> tuple[float, float]:
+    """x += d and g −= h. It returns ‖x‖₁ and ⟨x, g⟩."""
+    size = aligned = 0.0
+    for j in range(len(x)):
+        x[j] += d[j]
+        g[j] -= h[j]
+        size += np.sqrt(_inner(x[j], x[j]))
+        aligned += _inner(x[j], g[j])
+    return size, aligned
