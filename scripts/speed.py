@@ -24,6 +24,7 @@ SECTIONS = {
     "hadamard": ("primitives", "fht_cpu"),
     "tv": ("solvers", "pylops"),
     "pursuit": ("solvers",),
+    "sparse": ("solvers", "pylops", "spgl1", "skimage"),
     "latent": ("solvers", "torch"),
     "functions": ("functions",),
     "commands": ("commands",),

@@ -1,15 +1,18 @@
 """The solvers beside the best that their users could have had instead."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from kdcs_lite import datasets, design, images, solvers, spc
+from kdcs_lite import datasets, design, images, operators, solvers, spc
 from kdcs_lite.timing import best_seconds
 
-from .measure import Row, Table, in_turns, versus
+from .measure import Row, Table, duration, in_turns, versus
 
 
 def tv() -> Table:
@@ -76,6 +79,127 @@ def pursuit() -> Table:
         theirs = 40 * (time.perf_counter() - began)
         gap = np.abs(solve()[::40].sum(axis=1) - objectives).max()
         yield measurements, *versus(ours, theirs), f"{gap:.0e}"
+
+
+def sparse() -> Table:
+    """Complex and matrix-free recovery at the default settings, beside spgl1 and PyLops' FISTA.
+
+    The peers get the same operators, and help that is not timed: spgl1 the solution's ℓ1 norm,
+    FISTA ‖A‖ and the best of three step lengths. Neither needs a stopping rule, as each is stopped
+    when it reaches our objective. The last column stops them 1e-6 above it.
+    """
+    yield "Problem", "Weight", "kdcs_lite", "spgl1", "PyLops", "Ratio", "Ratio, 1e-6 short"
+    for name, A, x, shares in _sparse_problems():
+        for share in shares:
+            yield name, share or "pursuit", *_race(A, x, share)
+
+
+def _sparse_problems() -> Iterator[tuple[str, Any, np.ndarray, tuple[float, ...]]]:
+    """Names, A, x, and the weights as shares of ‖Aᴴ y‖∞."""
+    from scipy import fft
+    from scipy.sparse import random_array
+    from scipy.sparse.linalg import LinearOperator
+    from skimage import color, data
+
+    rng = np.random.default_rng(2027)
+
+    def spikes(n: int, count: int, dtype: type = complex) -> np.ndarray:
+        x = np.zeros(n, dtype)
+        x[rng.choice(n, count, replace=False)] = operators.gaussian_noise((count,), rng, dtype)
+        return x
+
+    for m, n, count in ((128, 512, 16), (800, 3000, 90)):
+        A = operators.gaussian_noise((m, n), rng, complex)
+        yield f"Dense complex, {m} x {n:,}", A, spikes(n, count), (0.01, 0)
+
+    n = 1 << 16
+    rows = np.sort(rng.choice(n, n // 5, replace=False))
+
+    def inverse_fft(y: np.ndarray) -> np.ndarray:
+        spectrum = np.zeros(n, complex)
+        spectrum[rows] = y
+        return fft.ifft(spectrum, norm="ortho")
+
+    A = LinearOperator((len(rows), n), lambda x: fft.fft(x, norm="ortho")[rows], inverse_fft)
+    yield f"Partial Fourier, {len(rows):,} x {n:,}", A, spikes(n, 1200), (0.01, 0)
+
+    for m, n in ((20, 361), (96, 1441)):
+        sines = np.sin(np.radians(np.linspace(-75, 75, n)))
+        A = np.exp(1j * np.pi * np.outer(np.arange(m), sines))
+        yield f"Directions, {m} x {n:,}", A, spikes(n, 4), (0.05,)
+
+    A = random_array((10_000, 40_000), density=2e-3, rng=rng, data_sampler=rng.standard_normal)
+    yield "Sparse matrix, 10,000 x 40,000", A.tocsr(), spikes(40_000, 800, float), (0.01, 0)
+
+    picture = images.resize(color.rgb2gray(data.astronaut())[None], (256, 256)).ravel()
+    Psi = operators.Basis("wavelet", (256, 256))
+    A = operators.Product(operators.Scrambled.first(256, count=20_000), Psi)
+    yield "Wavelet image, 20,000 x 65,536", A, Psi.adjoint(picture.astype(float)), (1e-3, 2e-4)
+
+
+def _race(A: Any, truth: np.ndarray, share: float) -> Row:
+    import pylops
+    import spgl1
+    from scipy.sparse.linalg import LinearOperator, aslinearoperator
+
+    B, rng = aslinearoperator(A), np.random.default_rng(0)
+    y = B @ truth
+    if share:
+        y += 0.01 * np.std(y) * operators.gaussian_noise(y.shape, rng, y.dtype)
+    weight = share * abs(B.rmatvec(y)).max()
+    ours = partial(solvers.lasso, A, y, weight)
+    best, our_time = ours(), best_seconds(ours, 0.3)
+    our_misfit, our_size = np.linalg.norm(B @ best - y), abs(best).sum()
+
+    def excess(x: np.ndarray, Ax: np.ndarray) -> float:
+        """How far x is behind our solution, as a share."""
+        misfit, size = np.linalg.norm(Ax - y), abs(x).sum()
+        if not share:
+            return max(size / our_size - 1, (misfit - our_misfit) / np.linalg.norm(y))
+        return (misfit**2 / 2 + weight * size) / (our_misfit**2 / 2 + weight * our_size) - 1
+
+    def watched(run: Callable, limit: float) -> np.ndarray:
+        """The times until `run` multiplies by A an x that is 1e-10 and 1e-6 behind; else ∞."""
+        times, began = np.full(2, np.inf), time.perf_counter()
+
+        def matvec(x: np.ndarray) -> np.ndarray:
+            nonlocal began
+            spent, Ax = time.perf_counter() - began, B.matvec(x)
+            paused = time.perf_counter()
+            behind = excess(x, Ax)
+            np.minimum(times, spent, out=times, where=behind <= np.array([1e-10, 1e-6]))
+            if times[0] < np.inf or spent > limit or behind > 1e9:
+                raise TimeoutError
+            began += time.perf_counter() - paused
+            return Ax
+
+        with suppress(TimeoutError):
+            run(LinearOperator(B.shape, matvec, B.rmatvec, dtype=y.dtype))
+        return times
+
+    def spectral(op: Any) -> None:
+        never = dict.fromkeys(("opt_tol", "bp_tol", "ls_tol"), 0.0)
+        tau = our_size if share else 0
+        spgl1.spgl1(op, y, tau, iter_lim=10**6, iscomplex=y.dtype.kind == "c", **never)
+
+    def fista(step: float, op: Any) -> None:
+        op = pylops.FunctionOperator(op.matvec, op.rmatvec, *op.shape, dtype=y.dtype)
+        pylops.fista(op, y, niter=10**6, eps=2 * weight, alpha=step, tol=0)
+
+    limit = max(40 * our_time, 0.5)
+    theirs = [np.min([watched(spectral, limit) for _ in range(2)], axis=0)]
+    if share:
+        safe, found = operators.as_operator(A).norm ** -2, np.full(2, np.inf)
+        for stretch in (2, 1.3, 1):
+            run = partial(fista, stretch * safe)
+            found = np.minimum(found, watched(run, min(limit, found[0])))
+        theirs.append(found)
+    times = [duration(t) if t < np.inf else f"over {duration(limit)}" for t, _ in theirs]
+    ratios = [
+        f"{t / our_time:.1f}x" if t < np.inf else f"over {limit / our_time:.0f}x"
+        for t in np.min(theirs, axis=0)
+    ]
+    return duration(our_time), *times, *[""] * (not share), *ratios
 
 
 def latent(path: str) -> Table:
