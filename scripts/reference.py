@@ -26,13 +26,14 @@ API = {
     "mimo": """detect Detection Constellation Link rayleigh measured_channels error_rates Point
         save_error_rates train Recipe EP DetNet Model Model.save Model.load""",
     "design": """fit Design Design.matrix Design.recover Design.save Design.load make_decoder Task
-        draw_matrix uniform proportional iterative best_allocation L1 SpikeSlab SpikeSlab.fit
+        draw_matrix uniform proportional iterative best_allocation L1 L1.in_basis
+        SpikeSlab SpikeSlab.fit
         Gaussian Gaussian.fit LatentSearch train_vae train_l1_autoencoder""",
     "experiments": "Job run save_arrays load_arrays Study camera_study detector_study design_study",
     "export": "to_c Export rounded camera_loss detector_loss",
     "operators": """Operator Operator.forward Operator.adjoint fwht Hadamard hadamard_rows
         Family Family.first Fourier Cosine SMatrix s_sequence Scrambled Blocks Dense
-        as_operator Blur Product with_fixed_error Noise adjoint_error""",
+        as_operator Basis Blur Product with_fixed_error Noise adjoint_error""",
     "solvers": "linear_inverse regularised basis_pursuit lasso lmmse_gain conjugate_gradients",
     "programs": "Replay Replay.rows Replay.total",
     "nn": """relu constant conv_stack conv3x3 dense dense_stack frozen batch_norm

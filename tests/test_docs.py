@@ -30,6 +30,7 @@ DOCS = Path(__file__).parent.parent / "docs"
         "networks.md",
         "patterns.md",
         "replay.md",
+        "sparse.md",
         "spectra.md",
         "studies.md",
     ],

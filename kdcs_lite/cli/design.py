@@ -1,5 +1,6 @@
 """`kdcs design fit`, `matrix`, `recover` and `compare`."""
 
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from .training_options import resumable
 UNTRAINED = ("nonneg-sparse", "sparse", "nonneg-lasso", "lasso")
 PRIORS = (*UNTRAINED, "bayes-sparse", "gaussian", "vae", "conv-vae")
 METHODS = ("auto", "uniform", "proportional", "iterative")
+BASES = ("auto", "samples", "cosine", "wavelet", "hartley", "principal")
 ARRAYS = (".npy", ".mat", ".csv", ".txt")
 
 
@@ -39,6 +41,7 @@ def add_commands(groups: Any) -> None:
     which.add_argument("--prior", type=str.lower, choices=PRIORS, help="chooses the decoder")
     which.add_argument("--decoder-of", metavar="DESIGN", help="or reuse this design's decoder")
     add("--method", type=str.lower, choices=METHODS, default="auto", help="default: auto")
+    add("--basis", type=str.lower, choices=BASES, default="auto", help="for sparse and lasso")
     add(
         "--out",
         required=True,
@@ -64,6 +67,8 @@ def add_commands(groups: Any) -> None:
     which.add_argument(
         "--prior", type=str.lower, choices=UNTRAINED, help="one that needs no training"
     )
+    add("--basis", type=str.lower, choices=BASES[2:-1], help="for --prior; default: none")
+    add("--size", type=size, help="for --prior: signals are images, as in 128 or 96x128")
     add("--noise-var", type=float, metavar="V", help="default: the design's")
     add("--out", required=True, help="a .npy, .mat or .csv file")
     add_text_options(parser)
@@ -174,6 +179,7 @@ def fit(args: Args) -> None:
             training["checkpoint"] = checkpoint
         with naming(args.signals):
             options |= training | {"method": args.method, "show_progress": True}
+            options["basis"] = args.basis
             made = design.fit(signals, args.measurements, args.noise_var, prior, **options)
         for out in args.out:
             if out.lower().endswith(".npz"):
@@ -191,6 +197,8 @@ def fit(args: Args) -> None:
         print(
             f"{record['candidate']:14} validation error {record['error']:.4g}{' (kept)' * (i == 0)}"
         )
+    if (basis := getattr(made.task.decoder, "basis", None)) is not None and args.prior in UNTRAINED:
+        print(f"the decoder works in the {basis if isinstance(basis, str) else 'principal'} basis")
     v = made.variances
     print(f"wrote {', '.join(args.out)}: {len(v)} variances from {v.min():.3g} to {v.max():.3g}")
 
@@ -226,9 +234,14 @@ def recover(args: Args) -> None:
     made = design.Design.load(args.design) if args.design else None
     if made is None and args.prior.endswith("lasso") and args.noise_var is None:
         raise InputError("the Lasso needs --noise-var")
+    if made and (args.basis or args.size):
+        raise InputError("a design has its own basis and size: they go with --prior")
     with naming(f"{args.matrix}, {args.readings}"):
         if made is None:
-            x = np.asarray(design.make_decoder(args.prior)(A, y, args.noise_var or 0.0))
+            decoder = replace(
+                design.priors.UNTRAINED[args.prior], basis=args.basis, shape=args.size
+            )
+            x = decoder(A, y, args.noise_var or 0.0).reshape(-1, *args.size or A.shape[1:])
         else:
             x = made.recover(A, y, args.noise_var)
     write_array(

@@ -9,7 +9,7 @@ from .. import checks
 from ..errors import InputError
 from .allocation import Allocation, check_budget, iterative, proportional, to_budget, uniform
 from .model import Design
-from .priors import GENERATIVE, effort, make_decoder
+from .priors import GENERATIVE, UNTRAINED, effort, make_decoder
 from .search import FLOOR, best_allocation
 from .signals import as_signals, split
 from .sparse import L1
@@ -26,6 +26,7 @@ def fit(
     prior: str | Decoder = "gaussian",
     method: str = "auto",
     *,
+    basis: str = "auto",
     power: float = 1.0,
     floor: float | None = None,
     validation: ArrayLike | None = None,
@@ -47,6 +48,8 @@ def fit(
     prior : str or callable
         A name in PRIORS, or your own decoder(A, y, noise_var).
     method : {"auto", "uniform", "proportional", "iterative"}
+    basis : str
+        For the priors `sparse` and `lasso`, as in `L1.in_basis`. "samples" is none.
     power : float
         P, the mean variance.
     floor : float, optional
@@ -84,10 +87,13 @@ def fit(
         raise InputError(
             f"only a generative prior that is trained here takes {', '.join(training)}"
         )
+    if basis != "auto" and prior not in tuple(UNTRAINED):
+        raise InputError("only the priors sparse and lasso take a basis")
     if method == "auto" and validation is None:
         signals, validation = split(signals, MOST_HELD, seed)
     if isinstance(prior, str):
-        prior = make_decoder(prior, signals, seed=seed, show_progress=show_progress, **training)
+        training |= {"seed": seed, "show_progress": show_progress}
+        prior = make_decoder(prior, signals, basis=basis, **training)
     if isinstance(prior, L1) and prior.nonnegative and signals.min() < -0.1 * signals.max():
         raise InputError(
             f"the signals fall to {signals.min():.3g}, which a non-negative prior cannot recover: "

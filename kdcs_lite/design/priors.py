@@ -38,14 +38,18 @@ FULL_EFFORT_STEPS = 5e6
 LEAST_SHARE = 0.015
 
 
-def make_decoder(prior: str, signals: ArrayLike | None = None, **training: Any) -> Decoder:
+def make_decoder(
+    prior: str, signals: ArrayLike | None = None, *, basis: str = "auto", **training: Any
+) -> Decoder:
     """The decoder for a name in PRIORS.
 
     Parameters
     ----------
     prior : str
     signals : array_like (count, ...), optional
-        Needed by the priors that learn.
+        Needed by the priors that learn. From them, `sparse` and `lasso` choose their basis.
+    basis : str
+        For those two, as in `L1.in_basis`.
     **training
         Options of `train_vae`, for the generative priors.
 
@@ -55,10 +59,12 @@ def make_decoder(prior: str, signals: ArrayLike | None = None, **training: Any) 
         decoder(A, y, noise_var), which returns estimates (count, n).
     """
     checks.one_of(prior, PRIORS, "prior")
-    if prior in UNTRAINED:
+    if prior in UNTRAINED and signals is None and basis == "auto":
         return UNTRAINED[prior]
     if signals is None:
         raise InputError(f"the prior {prior} needs training signals")
+    if prior in UNTRAINED:
+        return UNTRAINED[prior].in_basis(basis, signals, training.get("seed", 0))
     if prior in FITTED:
         return FITTED[prior](signals)
     return LatentSearch(train_vae(signals, prior == "conv-vae", **training), **SEARCHES[prior])

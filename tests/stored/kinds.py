@@ -96,6 +96,10 @@ def allocation(prior, **training):
     return design.fit(signals, 8, 0.01, prior=prior, method="proportional", **training)
 
 
+def in_wavelets():
+    return design.fit(runs.IMAGES, 8, 0.01, "lasso", "proportional", basis="wavelet")
+
+
 def recovered(made):
     A, x = made.matrix(), runs.IMAGES[:2] * (runs.IMAGES[:2] > 0.7)
     return made.recover(A, x.reshape(2, 16) @ A.T)
@@ -164,6 +168,7 @@ FILES = {
     ),
     "detnet": Stored(mimo.Model, soft_bits, lambda: detector(runs.DETNET, runs.LINK)),
     "design_nonneg-lasso": Stored(design.Design, recovered, lambda: allocation("nonneg-lasso")),
+    "design_wavelet": Stored(design.Design, recovered, in_wavelets),
     "design_gaussian": Stored(design.Design, recovered, lambda: allocation("gaussian")),
     "design_bayes-sparse": Stored(design.Design, recovered, lambda: allocation("bayes-sparse")),
     "design_vae": Stored(
