@@ -1,5 +1,6 @@
 """The solvers beside the best that their users could have had instead."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -84,10 +85,11 @@ def pursuit() -> Table:
 def sparse() -> Table:
     """Complex and matrix-free recovery at the default settings, beside spgl1 and PyLops' FISTA.
 
-    The peers get the same operators, and help that is not timed: spgl1 the solution's ℓ1 norm,
-    FISTA ‖A‖ and the best of three step lengths. Neither needs a stopping rule, as each is stopped
-    when it reaches our objective. The last column stops them 1e-6 above it.
+    The peers get the same operators, and help that is not timed: spgl1 the Lasso solution's ℓ1 norm
+    and the better of two line searches, FISTA ‖A‖ and the best of three step lengths. Each is
+    stopped when it reaches our objective. The last column stops them 1e-6 above it.
     """
+    logging.getLogger("spgl1").setLevel(logging.ERROR)
     yield "Problem", "Weight", "kdcs_lite", "spgl1", "PyLops", "Ratio", "Ratio, 1e-6 short"
     for name, A, x, shares in _sparse_problems():
         for share in shares:
@@ -101,7 +103,7 @@ def _sparse_problems() -> Iterator[tuple[str, Any, np.ndarray, tuple[float, ...]
     from scipy.sparse.linalg import LinearOperator
     from skimage import color, data
 
-    rng = np.random.default_rng(2027)
+    rng = np.random.default_rng(11)
 
     def spikes(n: int, count: int, dtype: type = complex) -> np.ndarray:
         x = np.zeros(n, dtype)
@@ -109,7 +111,7 @@ def _sparse_problems() -> Iterator[tuple[str, Any, np.ndarray, tuple[float, ...]
         return x
 
     for m, n, count in ((128, 512, 16), (800, 3000, 90)):
-        A = operators.gaussian_noise((m, n), rng, complex)
+        A = operators.gaussian_noise((m, n), rng, complex) / np.sqrt(m)
         yield f"Dense complex, {m} x {n:,}", A, spikes(n, count), (0.01, 0)
 
     n = 1 << 16
@@ -125,15 +127,20 @@ def _sparse_problems() -> Iterator[tuple[str, Any, np.ndarray, tuple[float, ...]
 
     for m, n in ((20, 361), (96, 1441)):
         sines = np.sin(np.radians(np.linspace(-75, 75, n)))
-        A = np.exp(1j * np.pi * np.outer(np.arange(m), sines))
+        A = np.exp(1j * np.pi * np.outer(np.arange(m), sines)) / np.sqrt(m)
         yield f"Directions, {m} x {n:,}", A, spikes(n, 4), (0.05,)
 
     A = random_array((10_000, 40_000), density=2e-3, rng=rng, data_sampler=rng.standard_normal)
-    yield "Sparse matrix, 10,000 x 40,000", A.tocsr(), spikes(40_000, 800, float), (0.01, 0)
+    yield (
+        "Sparse matrix, 10,000 x 40,000",
+        A.tocsr() / 20**0.5,
+        spikes(40_000, 800, float),
+        (0.01, 0),
+    )
 
     picture = images.resize(color.rgb2gray(data.astronaut())[None], (256, 256)).ravel()
     Psi = operators.Basis("wavelet", (256, 256))
-    A = operators.Product(operators.Scrambled.first(256, count=20_000), Psi)
+    A = operators.Product(1 / 256 * operators.Scrambled.first(256, count=20_000), Psi)
     yield "Wavelet image, 20,000 x 65,536", A, Psi.adjoint(picture.astype(float)), (1e-3, 2e-4)
 
 
@@ -177,8 +184,8 @@ def _race(A: Any, truth: np.ndarray, share: float) -> Row:
             run(LinearOperator(B.shape, matvec, B.rmatvec, dtype=y.dtype))
         return times
 
-    def spectral(op: Any) -> None:
-        never = dict.fromkeys(("opt_tol", "bp_tol", "ls_tol"), 0.0)
+    def spectral(memory: int, op: Any) -> None:
+        never = dict.fromkeys(("opt_tol", "bp_tol", "ls_tol"), 0.0) | {"n_prev_vals": memory}
         tau = our_size if share else 0
         spgl1.spgl1(op, y, tau, iter_lim=10**6, iscomplex=y.dtype.kind == "c", **never)
 
@@ -187,7 +194,7 @@ def _race(A: Any, truth: np.ndarray, share: float) -> Row:
         pylops.fista(op, y, niter=10**6, eps=2 * weight, alpha=step, tol=0)
 
     limit = max(40 * our_time, 0.5)
-    theirs = [np.min([watched(spectral, limit) for _ in range(2)], axis=0)]
+    theirs = [np.min([watched(partial(spectral, memory), limit) for memory in (3, 3, 10)], axis=0)]
     if share:
         safe, found = operators.as_operator(A).norm ** -2, np.full(2, np.inf)
         for stretch in (2, 1.3, 1):
