@@ -20,7 +20,8 @@ from ..kernels import shrinkage
 from ..operators import Operator
 
 # μ falls after a round that was quick, or that left nearly all of the misfit ‖y − A x − λ u‖. It
-# rises after one that ran out of steps with a gap far above the misfit.
+# rises if the gap is far above a misfit that is small enough, or after a round ran out of steps:
+# under a small μ, rounding swamps u.
 FALL, QUICK, STALL, LONGEST, LOPSIDED = 4.0, 20, 0.9, 400, 1000
 ROUGH = 0.1  # A round ends at a gap that is below both the misfit and this.
 NEAR = 0.8  # A column is worked on if its correlation with the residual reaches this share of μ.
@@ -106,7 +107,7 @@ def rounds(
             slope = c if signed else np.where(x > 0, c, np.maximum(c, 0))
             misfit = min(misfit, float(norm(slope)) / (gain * misfit or 1))
             bound = max(gap / (size or 1), misfit)
-        if steps < LONGEST:
+        if steps < LONGEST and misfit > tolerance:
             factor = 1 / FALL if steps < QUICK or misfit > STALL * before else 1
         else:
             factor = FALL if gap > LOPSIDED * misfit * size else 1

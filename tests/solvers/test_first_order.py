@@ -134,6 +134,13 @@ def test_a_large_operator_is_never_formed_whatever_its_units(rng, scale):
     assert peak < 30 * x.nbytes
 
 
+@pytest.mark.parametrize("weight", [0, 1e-3])
+def test_an_operator_that_computes_in_single_precision(rng, first_order_only, weight):
+    M, x = rng.standard_normal((100, 400), np.float32), spikes(rng, 400, 8, float)
+    A = LinearOperator(M.shape, lambda v: M @ np.float32(v), lambda v: np.float32(v) @ M)
+    np.testing.assert_allclose(solvers.lasso(A, A @ x, weight), x, atol=1e-4)
+
+
 def test_not_converging_is_an_error(rng):
     A, y = partial_fourier(rng, 2048, 8192), gaussian_noise((2048,), rng, complex)
     with pytest.raises(DivergenceError, match=r"signal 1: after 30 steps the relative duality gap"):
