@@ -7,11 +7,13 @@ from .common import Args, Parser, add_command, add_text_options, check_output, n
 from .training_options import add_budget, changed_recipe, resumable
 
 if TYPE_CHECKING:
-    from ..mimo import Link
+    from ..mimo import Constellation, Link
 
-MODULATIONS = ("bpsk", "qpsk", "16qam", "64qam")
+MODULATIONS = ("bpsk", "qpsk", "8psk", "16psk", "16qam", "64qam", "256qam")
 DETECTORS = ("auto", "zf", "lmmse", "ep", "kbest", "ml")
 AXES_HELP = "of the channels, where their shape does not tell: such as tx,rx,subcarrier"
+MODULATION_HELP = f"{', '.join(MODULATIONS)}, or a file of your own points in their labels' order"
+K_HELP = "the branches that kbest and auto keep (default 128)"
 
 
 def add_commands(groups: Any) -> None:
@@ -21,16 +23,13 @@ def add_commands(groups: Any) -> None:
     parser = add_command(commands, "detect", detect)
     add_text_options(parser)
     add = parser.add_argument
-    add("--channels", required=True, metavar="FILE", help="(count, rx, tx), or one (rx, tx)")
-    add("--received", required=True, metavar="FILE", help="(count, rx)")
-    add("--modulation", required=True, type=str.lower, choices=MODULATIONS, help="with Gray labels")
-    add(
-        "--noise-var",
-        required=True,
-        metavar="V",
-        help="a number, or a file with one for each vector",
-    )
+    add("--channels", required=True, metavar="FILE", help="(..., rx, tx), broadcast to the vectors")
+    add("--received", required=True, metavar="FILE", help="(..., rx)")
+    add("--modulation", required=True, metavar="NAME", help=MODULATION_HELP)
+    add("--noise-var", metavar="V", help="a number, or a file with one for each vector")
     add("--channel-error-var", default="0", metavar="E", help="likewise, for the channel's entries")
+    add("--noise-cov", metavar="FILE", help="(..., rx, rx), of noise and interference; replaces V")
+    add("--prior", metavar="FILE", help="soft bits (..., tx, bits); llr is then extrinsic")
     which = parser.add_mutually_exclusive_group()
     which.add_argument(
         "--detector",
@@ -40,10 +39,18 @@ def add_commands(groups: Any) -> None:
         help="default: auto, the best for the size",
     )
     which.add_argument("--model", metavar="FILE", help="a trained detector")
+    add("--k", type=int, help=K_HELP)
     add("--skip-non-finite", action="store_true", help="leave such vectors undetected")
     add("--axes", metavar="NAMES", help=AXES_HELP)
     add("--force", action="store_true", help="write detections that do not explain the readings")
     add("--out", required=True, help="a .npz of symbols, bits, llr, detected, residual and passed")
+
+    parser = add_command(commands, "modulate", modulate)
+    add_text_options(parser)
+    add = parser.add_argument
+    add("--bits", required=True, metavar="FILE", help="0 and 1, symbol by symbol on the last axis")
+    add("--modulation", required=True, metavar="NAME", help=MODULATION_HELP)
+    add("--out", required=True, help="the symbols, a .npy file")
 
     parser = add_command(commands, "train", train)
     add = parser.add_argument
@@ -110,10 +117,37 @@ def _link(args: Args) -> "Link":
     return Link(tx, rx, args.modulation, args.convention, *options)
 
 
+def _constellation(args: Args) -> "Constellation":
+    from ..mimo import Constellation
+
+    text = args.modulation
+    if text.lower() in MODULATIONS or "." not in text:
+        return Constellation(text.lower())
+    with naming(text):
+        return Constellation.of(take(text, args))
+
+
+def modulate(args: Args) -> None:
+    """Map bits to the symbols that carry them."""
+    import numpy as np
+
+    from ..files import atomic_write
+
+    check_output(args.out, (".npy",), (args.bits, args.modulation))
+    constellation, bits = _constellation(args), take(args.bits, args)
+    with naming(args.bits):
+        symbols = constellation.modulate(bits[:, 0] if bits.shape[1:] == (1,) else bits)
+    symbols = symbols[..., 0] if bits.ndim > 2 and symbols.shape[-1] == 1 else symbols
+    with atomic_write(args.out) as file:
+        np.save(file, symbols)
+    print(f"wrote symbols {symbols.shape} to {args.out}")
+
+
 def detect(args: Args) -> None:
     """Detect symbols, bits and soft bits from channels and received vectors.
 
-    Variances are for one entry, real and imaginary parts together. Symbols have unit energy.
+    Variances are for one entry, real and imaginary parts together. Named symbols have unit
+    energy. Soft bits are log P(1)/P(0).
     Readings that no symbols explain are refused, with the likely mistake.
     """
     import numpy as np
@@ -121,20 +155,23 @@ def detect(args: Args) -> None:
     from .. import mimo
     from ..files import atomic_write
 
-    def number_or_file(text: str) -> Any:
+    def number_or_file(text: str | None) -> Any:
         try:
-            return float(text)
+            return text and float(text)
         except ValueError:
             return take(text, args)
 
     variances = (args.noise_var, args.channel_error_var)
-    check_output(args.out, (".npz",), (args.channels, args.received, args.model, *variances))
-    H, y = take(args.channels, args), take(args.received, args)
-    V, E = map(number_or_file, variances)
+    files = (args.channels, args.received, args.noise_cov, args.prior)
+    check_output(args.out, (".npz",), (*files, args.model, args.modulation, *variances))
+    H, y, S, prior = (path and take(path, args) for path in files)
+    settings = (_constellation(args), *map(number_or_file, variances))
     detector = mimo.Model.load(args.model) if args.model else args.detector
-    with naming(", ".join(filter(None, (args.channels, args.received, args.model)))):
-        settings = (args.modulation, V, E, detector, args.skip_non_finite)
-        result = mimo.detect(H, y, *settings, axes=args.axes, force=args.force)
+    options = {"k": args.k, "axes": args.axes, "force": args.force}
+    with naming(", ".join(filter(None, (*files, args.model)))):
+        result = mimo.detect(
+            H, y, *settings, detector, args.skip_non_finite, noise_cov=S, prior=prior, **options
+        )
     for text in result.fit.notes:
         note(text)
     arrays = {name: getattr(result, name) for name in ("symbols", "bits", "llr", "detected")}

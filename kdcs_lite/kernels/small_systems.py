@@ -151,6 +151,23 @@ def _solve(
     release(space)
 
 
+@kernel
+def _unpack(start: int, stop: int, out: np.ndarray, G: np.ndarray) -> None:
+    (batch, n, _), w = out.shape, G.shape[2]
+    for item in range(start * w, min(stop * w, batch)):
+        for i in range(n):
+            for j in range(i + 1):
+                out[item, i, j] = out[item, j, i] = G[item // w, i * (i + 1) // 2 + j, item % w]
+
+
+@planned
+def unpacked(on: Machine, G: np.ndarray, batch: int, n: int) -> np.ndarray:
+    """Matrices in blocks, as an ordinary array (batch, n, n)."""
+    out = on.empty((batch, n, n), G.dtype)
+    on.run(_unpack, len(G), out, G, grain=GRAIN // G[0].size)
+    return out
+
+
 @planned
 def normal_equations(on: Machine, A: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """G = AᵀA in blocks and b = Aᵀy, for A (batch, m, n) and y (batch, m) of one real type."""

@@ -90,6 +90,34 @@ def arranged_channels(
     )
 
 
+def arranged_grid(
+    H: np.ndarray, y: np.ndarray, axes: Axes | None
+) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+    """As `arranged_link`, but any leading axes are kept: H (..., rx, tx) and y (..., rx).
+
+    Those of H broadcast to those of y, of which there is at least one.
+    """
+    named, vectors = H if axes is None else antennas_last(H, axes), [y]
+    if axes is not None and "rx" in (names := [name for name in _names(axes) if name != "tx"]):
+        # Where both fit, the vectors are taken to lie as the channels do.
+        vectors[:0] = [np.moveaxis(y, names.index("rx"), -1)] if y.ndim == len(names) else []
+    for rows in vectors if y.ndim > 2 and named.ndim > 1 else []:
+        if named.shape[-2] == rows.shape[-1] and broadcasts(named.shape[:-2], rows.shape[:-1]):
+            return named, rows, ()
+    if (H.ndim > 3 and axes is None) or y.squeeze().ndim > 2:
+        raise InputError(
+            "channels (..., rx, tx) must broadcast to received vectors (..., rx), with an axis of "
+            f"length 1 wherever a channel is shared, but they are {named.shape} and {y.shape}"
+        )
+    return arranged_link(H, y, axes)
+
+
+def broadcasts(shape: tuple[int, ...], whole: tuple[int, ...]) -> bool:
+    """Whether an array of this shape broadcasts to `whole`."""
+    pairs = zip(shape[::-1], whole[::-1], strict=False)
+    return len(shape) <= len(whole) and all(n in (1, other) for n, other in pairs)
+
+
 def arranged_link(
     H: np.ndarray, y: np.ndarray, axes: Axes | None
 ) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:

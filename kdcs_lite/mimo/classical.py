@@ -1,91 +1,140 @@
-"""Detectors that need no training. Each takes the channel's error into account.
+"""Detectors that need no training. Each takes the channel's error, and priors, into account."""
 
-A detector is any function from a `Problem` and a `Constellation` to a `Decision`.
-"""
+from dataclasses import dataclass, replace
+from typing import Any
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
+import autograd.numpy as anp
 import numpy as np
 
-from .. import unrolled
-from ..errors import InputError
-from ..kernels import search
+from .. import checks
+from ..errors import InputError, option
+from ..kernels import search, tree
+from ..nn import NormalEquations
 from .constellations import Constellation
-from .detector import decide
-from .ep import classical
+from .detector import Decide, Recordable
+from .ep import EP, scaled, stand_in
 from .problem import Decision, Problem
 
 MOST_POINTS = 1 << 24  # for an exhaustive search
 ROUTINE_POINTS = 1 << 16  # up to which it is the default
-# Real entries up to which K-best is the default: with twice as many readings, and with fewer.
-MOST_TREE_ENTRIES = (16, 48)
-K = 128
-
-Decide = Callable[[Problem, Constellation], Decision]
-
-
-def zero_forcing(problem: Problem, constellation: Constellation) -> Decision:
-    """x̂ = (AᵀA)⁻¹ Aᵀ y, whose entries have variances s² diag (AᵀA)⁻¹."""
-    system, a = problem.whitened(constellation), constellation.levels[:, None, None]
-    x, variance = system.solve(np.zeros_like(system.b), system.b)
-    strength = (
-        np.einsum("bmn,bmn->bn", problem.A, problem.A) / problem.variance(constellation)[:, None]
-    )
-    # variance · strength is 1 / sin² of the angle between a column and all the others.
-    if not ((variance > 0) & (variance * strength < 1e12) & (strength > 0)).all():
-        raise InputError(
-            "zero forcing needs independent columns, and a channel is singular or has more "
-            "transmitters than receivers: use another detector"
-        )
-    return Decision.of(-((x - a) ** 2) / (2 * variance))
+MOST_BRANCHES = 1 << 14
 
 
 @dataclass(frozen=True)
-class ExpectationPropagation:
-    """Classical EP. Its first stage alone is the LMMSE detector, with the bias removed."""
+class Linear(Recordable):
+    """Unbiased LMMSE, or zero forcing. With G = AᵀA / s², and the prior's Gaussian (γ, λ):
+
+        Σ = (G + diag λ)⁻¹,   μ = Σ (Aᵀy / s² + γ),   τ = 1/Σ_ii − λ,   ν = μ/Σ_ii − γ
+
+    Entry i is then seen as ν/τ, in Gaussian noise of variance 1/τ. Zero forcing has γ = λ = 0.
+    """
+
+    zero_forcing: bool = False
+    shares_channels = True
+
+    def decide(self, problem: Problem, constellation: Constellation, prior: Any = None) -> Decision:
+        """Zero forcing gives NaN for a singular channel."""
+        (channels, m, n), count = problem.A.shape, len(problem.y)
+        scale = problem.variance(constellation).astype(np.float64)[:, None, None] ** -0.5
+        A, y = problem.A * scale, anp.reshape(problem.y, (channels, -1, m)) * scale
+        lam, gamma = stand_in(constellation, (channels, n), prior)
+        if self.zero_forcing:
+            lam = gamma = np.zeros((channels, n))
+        system = NormalEquations(A, y[:, 0])
+        if count == channels:
+            mu, Sigma_ii = system.solve(lam, system.b + gamma)
+            mu = mu[:, None]
+        else:
+            offset, Sigma_ii, Sigma = system.solve_whole(lam, gamma)
+            mu = y @ (A @ Sigma) + offset[:, None]
+        if self.zero_forcing:
+            # Σ_ii G_ii is 1 / sin² of the angle between a column and all the others.
+            spread = Sigma_ii * anp.sum(A * A, axis=1)
+            Sigma_ii = anp.where((spread > 0) & (spread < 1e12), Sigma_ii, np.nan)
+        precision = 1 / Sigma_ii[:, None]
+        nu = anp.reshape(mu * precision - gamma[:, None], (count, n))
+        tau = anp.reshape(np.broadcast_to(precision - lam[:, None], mu.shape), (count, n))
+        log_p = constellation.log_likelihood(nu, tau)
+        return Decision.of(log_p if prior is None else log_p + prior)
+
+
+@dataclass(frozen=True)
+class ExpectationPropagation(Recordable):
+    """Classical EP."""
 
     stages: int
 
-    def unrolled_for(self, n: int, constellation: Constellation) -> unrolled.Model:
-        """The network and its fixed parameters, whatever the number n of real entries."""
-        return classical(self.stages, constellation.name)
-
-    def __call__(self, problem: Problem, constellation: Constellation) -> Decision:
-        return decide(self.unrolled_for(problem.A.shape[2], constellation), problem)
+    def decide(self, problem: Problem, constellation: Constellation, prior: Any = None) -> Decision:
+        """The unrolled network, at its starting parameters."""
+        network = EP(self.stages, constellation)
+        return network.decide(network.initial_params(), problem, prior)
 
 
-def k_best(problem: Problem, constellation: Constellation) -> Decision:
-    """A tree search that keeps the K best branches. Its soft bits come from that list."""
-    marginals, best = search.k_best(problem, constellation.levels, K)
-    return Decision(np.moveaxis(marginals, 2, 0), best)
+@dataclass(frozen=True)
+class KBest:
+    """A tree search that keeps the k best branches."""
 
+    k: int = 128
 
-def maximum_likelihood(problem: Problem, constellation: Constellation) -> Decision:
-    """The likeliest vector, and exact soft bits."""
-    levels, n = len(constellation.levels), problem.A.shape[2]
-    if levels**n > MOST_POINTS:
-        raise InputError(
-            f"a search of all {levels}^{n} vectors is past the limit, 2^24: use kbest or ep"
+    def __call__(self, problem: Problem, constellation: Constellation, *prior: Any) -> Decision:
+        s2, (batch, _, n) = problem.variance(constellation), problem.A.shape
+        scale = s2[:, None] ** -0.5
+        A, y = problem.A * scale[:, None], problem.y * scale
+        system, (lam, gamma) = NormalEquations(A, y), stand_in(constellation, (batch, n), *prior)
+        mu, Sigma_ii, Sigma = system.solve_whole(lam, system.b + gamma)
+        log_p = constellation.log_likelihood(mu / Sigma_ii - gamma, 1 / Sigma_ii - lam)
+        log_p, p = scaled(sum(prior, log_p))
+        log_p = np.moveaxis(log_p - np.log(p.sum(axis=0)), 0, 2)
+        white = A, y, problem.noise / s2, problem.error / s2
+        found, lost, best = tree.k_best(
+            (mu, Sigma, log_p), white, constellation.coordinates, self.k
         )
-    marginals, best = search.exhaustive(problem, constellation.levels)
+        p = found + lost[..., None] * np.exp(log_p) + 1e-300
+        return Decision(np.moveaxis(np.log(p), 2, 0), best)
+
+
+def maximum_likelihood(
+    problem: Problem, constellation: Constellation, prior: Any = None
+) -> Decision:
+    """The likeliest vector, and exact soft bits."""
+    (batch, _, n), levels = problem.A.shape, len(constellation.levels)
+    entries = n // len(constellation.coordinates)
+    if levels**entries > MOST_POINTS:
+        raise InputError(
+            f"a search of all {levels}^{entries} vectors is past the limit, 2^24: use auto"
+        )
+    prior = np.zeros((batch, entries, levels)) if prior is None else np.moveaxis(prior, 0, 2)
+    marginals, best = search.exhaustive(problem, constellation.coordinates, prior)
     return Decision(np.moveaxis(marginals, 2, 0), best)
 
 
-def best_for_size(problem: Problem, constellation: Constellation) -> Decision:
-    """An exhaustive search of small systems, K-best for middling ones, and EP for the rest."""
-    m, n = problem.A.shape[1:]
-    if len(constellation.levels) ** n <= ROUTINE_POINTS:
-        return maximum_likelihood(problem, constellation)
-    name = "kbest" if n <= MOST_TREE_ENTRIES[m < 2 * n] else "ep"
-    return DETECTORS[name](problem, constellation)
+@dataclass(frozen=True)
+class Auto(KBest):
+    """An exhaustive search of small systems, and K-best for the rest."""
+
+    def __call__(self, problem: Problem, constellation: Constellation, *prior: Any) -> Decision:
+        bits = problem.A.shape[2] // constellation.axes * constellation.bits_per_symbol
+        if 2**bits <= ROUTINE_POINTS:
+            return maximum_likelihood(problem, constellation, *prior)
+        return super().__call__(problem, constellation, *prior)
 
 
 DETECTORS: dict[str, Decide] = {
-    "auto": best_for_size,
-    "zf": zero_forcing,
-    "lmmse": ExpectationPropagation(1),
+    "auto": Auto(),
+    "zf": Linear(zero_forcing=True),
+    "lmmse": Linear(),
     "ep": ExpectationPropagation(10),
-    "kbest": k_best,
+    "kbest": KBest(),
     "ml": maximum_likelihood,
 }
+
+
+def chosen_detector(detector: str | Decide, k: int | None = None) -> Decide:
+    """The detector of this name, keeping k branches if that is given. Any other is as it is."""
+    chosen = checks.named(detector, DETECTORS, "detector")
+    if k is None:
+        return chosen
+    if not isinstance(chosen, KBest):
+        raise InputError(f"{option('k')} is for the detectors kbest and auto")
+    checks.whole(k, 1, option("k"), MOST_BRANCHES)
+    return replace(chosen, k=int(k))

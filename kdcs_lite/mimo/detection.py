@@ -3,34 +3,29 @@
 import cmath
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import checks, unrolled
+from .. import checks
 from ..consistency import Fit
-from ..errors import DivergenceError, InputError
+from ..errors import DivergenceError, InputError, option
 from ..kernels.buffers import round_up
 from ..kernels.threads import parallel_map, thread_count
-from ..recording import look_up
-from .axes import Axes, arranged_link
+from .axes import Axes, arranged_grid
 from .channels import finite_items
-from .classical import DETECTORS, Decide
-from .constellations import Constellation
-from .detector import decide
-from .link import MOST_ANTENNAS
+from .classical import DETECTORS, chosen_detector
+from .constellations import Constellation, Modulation
+from .detector import ENTRIES_AT_ONCE, REPLAYED_AT_ONCE, Decide, Recordable, entries_of
+from .inputs import prior_bits, stated
 from .misfit import check_detections
 from .problem import Decision, Problem, real_form
 from .searches import Received, residual_ratio
 
-ENTRIES_AT_ONCE = 1 << 20  # of the matrices that one thread holds
 MOST_AT_ONCE = 2048  # vectors
-REPLAYED_AT_ONCE = 256
-NOT_FINITE = "the detector's result is not finite: check the arrays' scale"
-_constellation = lru_cache(Constellation)
 
 
 @dataclass(frozen=True)
@@ -39,14 +34,14 @@ class Detection:
 
     Attributes
     ----------
-    symbols : ndarray (count, tx)
-    bits, llr : ndarray (count, tx, bits in a symbol)
-        llr is log P(1)/P(0).
-    detected : ndarray of bool (count,)
+    symbols : ndarray (..., tx)
+    bits, llr : ndarray (..., tx, bits in a symbol)
+        llr is log P(1)/P(0). Given priors, it is extrinsic: add them to get the posterior's.
+    detected : ndarray of bool (...)
         False for skipped vectors, whose symbols, bits and llr are zero.
     fit : Fit
-        `fit.residual` (count,) is ‖y − H x̂‖² over what the stated variances account for: about 1
-        where the decisions are right, and NaN for skipped vectors. `fit.passed` (count,) is false
+        `fit.residual` (...) is ‖y − H x̂‖² over what the stated variances account for: about 1
+        where the decisions are right, and NaN for skipped vectors. `fit.passed` (...) is false
         only for misfits that `force` let through.
     """
 
@@ -75,37 +70,59 @@ def decided(detector: Decide, problem: Problem, constellation: Constellation) ->
     """The detector's decision, refused if it is not finite."""
     decision = detector(problem, constellation)
     if not np.isfinite(decision.log_posterior).all():
-        raise DivergenceError(NOT_FINITE)
+        raise _failure(detector)
     return decision
+
+
+def _failure(detector: Decide) -> Exception:
+    """Why a detector's result is not finite."""
+    if detector is DETECTORS["zf"]:
+        return InputError(
+            "zero forcing needs independent columns, and a channel is singular or has more "
+            "transmitters than receivers: use another detector"
+        )
+    return DivergenceError("the detector's result is not finite: check the arrays' scale")
 
 
 def detect(
     H: ArrayLike,
     y: ArrayLike,
-    modulation: str,
-    noise_var: ArrayLike,
+    modulation: Modulation,
+    noise_var: ArrayLike | None = None,
     channel_error_var: ArrayLike = 0.0,
     detector: str | Decide = "auto",
     skip_non_finite: bool = False,
     *,
+    noise_cov: ArrayLike | None = None,
+    prior: ArrayLike | None = None,
+    k: int | None = None,
     axes: Axes | None = None,
     force: bool = False,
 ) -> Detection:
-    """Detect the unit-energy symbols x in y = (H + E) x + w, and check that they explain y.
+    """Detect the symbols x in y = (H + E) x + w, and check that they explain y.
 
     Parameters
     ----------
-    H : array_like (count, rx, tx), or (rx, tx) for one channel that serves all vectors
-    y : array_like (count, rx)
-        Other orders of the axes are taken if the two shapes leave only one plausible.
-    modulation : {"bpsk", "qpsk", "16qam", "64qam"}
-    noise_var, channel_error_var : float or array_like (count,)
+    H : array_like (..., rx, tx)
+    y : array_like (..., rx)
+        The leading axes of H broadcast to those of y, so a channel may serve many vectors. With
+        one leading axis, other orders are taken if the two shapes leave only one plausible.
+    modulation : str, Constellation or array_like (2^bits,)
+        "bpsk", "qpsk", "8psk", "16psk", "16qam", "64qam" or "256qam", which have unit energy; or
+        your own points, as for `Constellation.of`.
+    noise_var, channel_error_var : float or array_like (...)
         The variances of one entry of w and of E, real and imaginary parts together. E must be
         uncorrelated with H.
     detector : str or Model
         A name in DETECTORS, or a trained detector.
     skip_non_finite : bool
         Leave vectors with NaN or infinity undetected, with a warning.
+    noise_cov : array_like (rx, rx) or (..., rx, rx), optional
+        E[w wᴴ], for the noise and all interference. It takes the place of `noise_var`.
+    prior : array_like (..., tx, bits in a symbol), optional
+        log P(1)/P(0) from a decoder. The decisions count them, and `llr` is then extrinsic.
+    k : int, optional
+        The branches that "kbest" and "auto" keep: 128 by default.
     axes : str, optional
         A name for each axis of H, such as "rx,tx,count".
     force : bool
@@ -126,30 +143,29 @@ def detect(
     >>> found.symbols, found.fit.residual.round(2)
     (array([[ 1., -1.]]), array([1.]))
     """
-    constellation, chosen = (
-        _constellation(modulation),
-        checks.named(detector, DETECTORS, "detector"),
-    )
+    constellation, chosen = Constellation.of(modulation), chosen_detector(detector, k)
     H, y = checks.floating(H, "channels"), checks.floating(y, "received vectors")
-    H, y, notes = arranged_link(H, y, axes)
-    count, (rx, tx) = len(y), H.shape[1:]
-    checks.whole(rx, 1, "rx", MOST_ANTENNAS)
-    checks.whole(tx, 1, "tx", MOST_ANTENNAS)
-    V, E = _variances(noise_var, count, "noise"), _variances(channel_error_var, count, "error")
-    good = np.full(count, True)
+    H, y, notes = arranged_grid(H, y, axes)
+    if noise_var is not None and noise_cov is not None:
+        notes += (f"{option('noise_cov')} holds all the noise: {option('noise_var')} is not used",)
+    shape, good = y.shape[:-1], np.full(y.shape[:-1], True)
     if not cmath.isfinite(np.vdot(H, H) + np.vdot(y, y)):
         good &= finite_items(H, 2, "channels", skip_non_finite)
         good &= finite_items(y, 1, "received vectors", skip_non_finite)
-    H, items = H if len(H) == count else np.broadcast_to(H, (count, rx, tx)), good.nonzero()[0]
-    found = _detect_items(chosen, constellation, (H, y, V, E), items)
+    received = stated(H, y, constellation, noise_var, channel_error_var, noise_cov)
+    if prior is not None:
+        prior = prior_bits(prior, (*shape, H.shape[-1], constellation.bits_per_symbol))
+    items = good.ravel().nonzero()[0]
+    found = _detect_items(chosen, received, prior, items)
     if not np.isfinite(found.llr).all():
-        raise DivergenceError(NOT_FINITE)
-    received = Received(H, y, V, E, constellation)
+        raise _failure(chosen)
     fit = check_detections(received, found.rho, items, found.indices, chosen, force)
-    symbols = np.ascontiguousarray(found.parts).view((float, complex)[constellation.axes - 1])[
-        ..., 0
-    ]
-    return Detection(symbols, found.bits, found.llr, good, fit.noting(*notes) if notes else fit)
+    symbols = np.ascontiguousarray(found.parts).view((float, complex)[constellation.axes - 1])
+    arrays = symbols[..., 0], found.bits, found.llr
+    if len(shape) > 1:
+        arrays = tuple(array.reshape(shape + array.shape[1:]) for array in arrays)  # type: ignore[assignment]
+        fit = replace(fit, residual=fit.residual.reshape(shape), passed=fit.passed.reshape(shape))
+    return Detection(*arrays, good, fit.noting(*notes) if notes else fit)
 
 
 class _Found(NamedTuple):
@@ -162,72 +178,76 @@ class _Found(NamedTuple):
     rho: np.ndarray
 
 
-def _found(detector: Decide, constellation: Constellation, link: tuple) -> _Found:
-    """From (H, y, V, E) to all that is reported."""
-    problem = real_form(*link, constellation)  # type: ignore[call-arg]
-    decision = detector(problem, constellation)
-    x = look_up(constellation.levels, decision.indices)
-    return _Found(
+def _found(detector: Decide, constellation: Constellation, link: dict) -> _Found:
+    """From `_link`'s arrays to all that is reported. y is (count, rx), or (channels, uses, rx)."""
+    H, y, V, E, image, prior = map(link.get, ("H", "y", "V", "E", "image", "prior"))
+    leading = y.shape[:-1]
+    problem = real_form(H, y.reshape(-1, y.shape[-1]), V, E, constellation, image)
+    priors = () if prior is None else (constellation.log_prior(prior),)
+    decision = detector(problem, constellation, *priors)
+    x, llr = constellation.real_form(decision.indices), constellation.llr(decision.log_posterior)
+    found = (
         decision.indices,
-        constellation.per_symbol(x[..., None]),
+        x.reshape(len(x), constellation.axes, -1).mT,
         constellation.bits(decision.indices),
-        constellation.llr(decision.log_posterior),
+        llr if prior is None else llr - prior,
         residual_ratio(problem, x),
     )
+    return _Found(*(array.reshape(leading + array.shape[1:]) for array in found))
 
 
-def _found_by_network(model: unrolled.Model, link: tuple) -> _Found:
-    constellation = model.network.constellation  # type: ignore[attr-defined]
-    return _found(lambda problem, _: decide(model, problem), constellation, link)
+def _link(received: Received, prior: np.ndarray | None) -> dict:
+    link = {name: getattr(received, name) for name in ("H", "y", "V", "E", "image")}
+    return {name: array for name, array in (link | {"prior": prior}).items() if array is not None}
 
 
 def _detect_items(
-    detector: Decide, constellation: Constellation, link: tuple, items: np.ndarray
+    detector: Decide, received: Received, prior: np.ndarray | None, items: np.ndarray
 ) -> _Found:
-    """A network is replayed from the complex arrays to the bits. Other vectors get zeros."""
-    (count, rx, tx), width = link[0].shape, constellation.bits_per_symbol
-    n, work = tx * constellation.axes, partial(_found, detector, constellation)
-    if hasattr(detector, "unrolled_for"):
-        replay = detector.unrolled_for(n, constellation).replay_of(_found_by_network)
-        work = partial(replay.rows, (), piece=REPLAYED_AT_ONCE)
-        if len(items) == count and 0 < count * n * max(rx, n) <= ENTRIES_AT_ONCE:
-            return work(link)
+    """A `Recordable` is replayed from the complex arrays to the bits. Other vectors get zeros."""
+    count, (rx, tx), constellation = len(received), received.H.shape[1:], received.constellation
+    size, work = entries_of(rx, received.n, constellation), partial(_found, detector, constellation)
+    if isinstance(detector, Recordable):
+        piece = min(max(ENTRIES_AT_ONCE // size, 1), REPLAYED_AT_ONCE)
+        rows = partial(detector.replay_of(_found, constellation).rows, ())
+        work = partial(rows, piece=piece)
+        if len(items) == count > 0 and received.channel is None:
+            return work(_link(received, prior))
+        if len(items) == count > 0 and detector.shares_channels and prior is None:
+            return _by_channel(rows, received, piece)
     found = _Found(
-        np.zeros((count, n), np.int8),
+        np.zeros((count, tx * constellation.parts), np.int16),
         np.zeros((count, tx, constellation.axes)),
-        np.zeros((count, tx, width), np.uint8),
-        np.zeros((count, tx, width)),
+        np.zeros((count, tx, constellation.bits_per_symbol), np.uint8),
+        np.zeros((count, tx, constellation.bits_per_symbol)),
         np.full(count, np.nan),
     )
 
     def fill(piece: slice) -> None:
         part = piece if len(items) == count else items[piece]
-        for whole, values in zip(found, work(tuple(a[part] for a in link)), strict=True):
+        link = _link(received[part], None if prior is None else prior[part])
+        for whole, values in zip(found, work(link), strict=True):
             whole[part] = values
 
-    in_pieces(len(items), n * max(rx, n), fill)
+    in_pieces(len(items), size, fill)
     return found
 
 
-def _variances(values: ArrayLike, count: int, name: str) -> np.ndarray:
-    """One variance for each vector, (count,)."""
-    if isinstance(values, float) and 0 <= values < math.inf:
-        return np.full(count, values)
-    array = checks.floating(values, f"the {name} variance")
-    if array.ndim > 1 and array.size > max(array.shape):
-        covariance = array.shape[-1] == array.shape[-2]
-        hint = (
-            ". For a covariance S = L Lᴴ, pass L⁻¹ H and L⁻¹ y, with a variance of 1" * covariance
-        )
-        raise InputError(
-            f"the {name} variance must be a number or one for each vector, not {array.shape}{hint}"
-        )
-    array = checks.finite_real(array, f"the {name} variance").ravel().astype(np.float64)
-    if len(array) not in (1, count):
-        raise InputError(f"the {name} variance must be 1 or {count} numbers, not {len(array)}")
-    if (array < 0).any():
-        raise InputError(
-            f"the {name} variance must not be negative: if {array.min():g} is in dB, pass "
-            f"{10 ** (array.min() / 10):.3g}"
-        )
-    return np.broadcast_to(array, count)
+def _by_channel(rows: Callable[..., _Found], received: Received, piece: int) -> _Found:
+    """Each channel's vectors go through together, in groups of one of a few sizes."""
+    count, channels = len(received), len(received.H)
+    places = np.argsort(received.channel, kind="stable").reshape(channels, -1)  # type: ignore[arg-type]
+    groups = math.ceil(places.shape[1] / REPLAYED_AT_ONCE)
+    uses = math.ceil(places.shape[1] / groups)
+    uses = round_up(uses, 1 << max(uses.bit_length() - 4, 0))
+    places = places[:, np.arange(groups * uses) % places.shape[1]].ravel()
+    in_order = np.array_equal(places, np.arange(count))
+    y = received.y if in_order else received.y.take(places, axis=0)
+    link = {name: a.repeat(groups, 0) for name, a in _link(received, None).items() if name != "y"}
+    found = rows(link | {"y": y.reshape(-1, uses, y.shape[1])}, max(2 * piece // uses, 1))
+    arrays = (array.reshape(-1, *array.shape[2:]) for array in found)
+    if in_order:
+        return _Found(*arrays)
+    back = np.empty(count, np.intp)
+    back[places] = np.arange(len(places))
+    return _Found(*(array.take(back, axis=0) for array in arrays))

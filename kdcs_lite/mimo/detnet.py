@@ -14,10 +14,12 @@ import autograd.numpy as anp
 import numpy as np
 
 from .. import checks
+from ..errors import InputError
 from ..nn import NormalEquations, Params, energy, relu
 from ..training.distillation import Stage, squared_norms
 from ..unrolled.sources import Arrays
 from .detector import Detector
+from .problem import Decision, Problem
 
 
 def psi(s: Any, t: Any, levels: np.ndarray) -> Any:
@@ -58,6 +60,8 @@ class DetNet(Detector, name="detnet"):
 
     def __post_init__(self) -> None:
         checks.whole(self.stages, 2, "stages", 1000)
+        if self.modulation is not None and len(self.constellation.coordinates) > 1:
+            raise InputError(f"DetNet is for BPSK, QPSK and QAM: train ep for {self.modulation}")
 
     def shapes(self, n: int) -> dict[str, tuple[int, ...]]:
         """The shape of each weight. `mse` is the last x's error, which scales the soft bits."""
@@ -113,6 +117,8 @@ class DetNet(Detector, name="detnet"):
         wrong = np.mean((self.sent(estimate) != self.sent(x)).any(axis=1))
         return float(wrong + 1e-6 * super().error(estimate, x))
 
-    def log_posterior(self, params: Params, estimate: Any) -> Any:
+    def decide(self, params: Params, problem: Problem, prior: Any = None) -> Decision:
         """−(x − a)² / (2 mse) for each level a. It takes x's error as Gaussian, which is rough."""
-        return -((estimate - self.constellation.levels[:, None, None]) ** 2) / (2 * params["mse"])
+        x = self.estimate(params, **problem._asdict())
+        log_p = -((x - self.constellation.levels[:, None, None]) ** 2) / (2 * params["mse"])
+        return Decision.of(log_p if prior is None else log_p + prior)

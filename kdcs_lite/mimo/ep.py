@@ -18,23 +18,50 @@ Each stage has its own β, κ, floor and a factor c on the precision of the nois
 
 import math
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import autograd.numpy as anp
 import numpy as np
 
-from .. import checks, unrolled
-from ..nn import Params, constant
+from .. import checks
+from ..nn import NormalEquations, Params, constant
 from ..training.distillation import Stage, squared_norms
 from ..unrolled.sources import Arrays
+from .constellations import Constellation
 from .detector import Detector
-from .problem import Problem
+from .problem import Decision, Problem
 
 STEP = 0.3  # the classical β
 FLOOR = 1e-4  # the classical least v, over the mean energy of an entry
 LEAST = 0.1  # the least λ*, times that energy
 CROSS_ENTROPY = 1e-3  # its weight in the loss
+
+
+def scaled(log_p: Any) -> tuple[Any, Any]:
+    """log p and p (levels, batch, entries), scaled to make each entry's largest p 1."""
+    log_p = log_p - anp.max(constant(log_p), axis=0)
+    return log_p, anp.exp(anp.maximum(log_p, -100))  # Underflow is slow, and changes nothing.
+
+
+def stand_in(constellation: Constellation, shape: tuple[int, ...], prior: Any = None) -> Any:
+    """λ and γ, of shape (batch, n): the Gaussians with the means and variances of the prior."""
+    entries = shape[1] // len(constellation.coordinates)
+    p = np.ones((len(constellation.levels), 1, entries)) if prior is None else scaled(prior)[1]
+    x, v = constellation.moments(p)
+    lam = 1 / anp.maximum(v, FLOOR * constellation.energy)
+    if prior is None:  # Rounding must not give a symmetric constellation a mean.
+        x = np.where(x**2 * lam < 1e-20, 0, x)
+    return np.broadcast_to(lam, shape), np.broadcast_to(lam * x, shape)
+
+
+class Belief(NamedTuple):
+    """One stage: the λ and γ that it took, and the scaled log p, mean and variance that it gave."""
+
+    lam: Any
+    gamma: Any
+    log_p: Any
+    x: Any
+    v: Any
 
 
 @dataclass(frozen=True)
@@ -72,36 +99,43 @@ class EP(Detector, name="ep"):
 
     def __call__(self, params: Params, **observed: Any) -> list[Stage]:
         """Every stage's posterior mean, from the fields of a `Problem`. The last is a Posterior."""
-        problem, constellation = Problem(**observed), self.constellation
-        system, a = problem.whitened(constellation), constellation.levels[:, None, None]
-        s2, energy = problem.variance(constellation)[:, None], float(np.mean(a**2))
-        beta = 1 / (1 + anp.exp(-params["stages"][0]))
-        kappa, floor, c = anp.exp(params["stages"][1:])
+        problem = Problem(**observed)
+        system, s2 = problem.whitened(self.constellation), problem.variance(self.constellation)
 
         def fidelity(x: Any) -> Any:
-            return s2 * (system.times(x) - system.b)  # Aᵀ(A x − y)
+            return s2[:, None] * (system.times(x) - system.b)  # Aᵀ(A x − y)
 
-        lam, gamma, stages = np.full(system.b.shape, 1 / energy), np.zeros(system.b.shape), []
+        *early, last = self.beliefs(params, system)
+        # The soft bits have a sharpness of their own, which changes no decision.
+        log_p = anp.exp(params["sharpness"]) * constant(last.log_p)
+        log_p = log_p - anp.log(anp.sum(anp.exp(anp.maximum(log_p, -100)), axis=0))
+        stages = [Stage(belief.x, fidelity) for belief in early]
+        return [*stages, Posterior(last.x, fidelity, anp.swapaxes(log_p, 0, 1))]
+
+    def beliefs(self, params: Params, system: NormalEquations, prior: Any = None) -> list[Belief]:
+        """What each stage believes, for a system of unit noise."""
+        constellation, energy = self.constellation, self.constellation.energy
+        beta = 1 / (1 + anp.exp(-params["stages"][0]))
+        kappa, floor, c = anp.exp(params["stages"][1:])
+        (lam, gamma), beliefs = stand_in(constellation, system.b.shape, prior), []
         for i in range(self.stages):
             # (c G + diag λ)⁻¹ = (G + diag λ/c)⁻¹ / c
             mu, Sigma = system.solve(lam / c[i], system.b + gamma / c[i])
             precision = c[i] / Sigma
             tau, nu = precision - lam, precision * mu - gamma
-            log_p = kappa[i] * a * (nu - tau * (a / 2))
-            log_p = log_p - anp.max(constant(log_p), axis=0)
-            p = anp.exp(anp.maximum(log_p, -100))  # Underflow is slow, and changes nothing.
-            total, pa = anp.sum(p, axis=0), p * a
-            x = anp.sum(pa, axis=0) / total
-            stages.append(Stage(x, fidelity))
-            if i + 1 < self.stages:
-                v = anp.maximum(anp.sum(pa * a, axis=0) / total - x * x, floor[i] * energy)
-                wanted = anp.maximum(1 / v - tau, LEAST / energy)
-                gamma = gamma + beta[i] * (x * (tau + wanted) - nu - gamma)
-                lam = lam + beta[i] * (wanted - lam)
-        # The soft bits have a sharpness of their own, which changes no decision.
-        log_p = anp.exp(params["sharpness"]) * constant(log_p)
-        log_p = log_p - anp.log(anp.sum(anp.exp(anp.maximum(log_p, -100)), axis=0))
-        return [*stages[:-1], Posterior(x, fidelity, anp.swapaxes(log_p, 0, 1))]
+            log_p = kappa[i] * constellation.log_likelihood(nu, tau)
+            log_p, p = scaled(log_p if prior is None else log_p + prior)
+            x, v = constellation.moments(p)
+            beliefs.append(Belief(lam, gamma, log_p, x, v))
+            wanted = anp.maximum(1 / anp.maximum(v, floor[i] * energy) - tau, LEAST / energy)
+            gamma = gamma + beta[i] * (x * (tau + wanted) - nu - gamma)
+            lam = lam + beta[i] * (wanted - lam)
+        return beliefs
+
+    def decide(self, params: Params, problem: Problem, prior: Any = None) -> Decision:
+        """The last stage's likeliest levels."""
+        last = self.beliefs(params, problem.whitened(self.constellation), prior)[-1]
+        return Decision.of(anp.exp(params["sharpness"]) * last.log_p)
 
     def labels(self, x: np.ndarray, observed: Arrays) -> Arrays:
         """`sent` (batch, levels, n): 1 for the level that each entry has, and otherwise 0."""
@@ -119,16 +153,5 @@ class EP(Detector, name="ep"):
 
     def error(self, estimate: np.ndarray, x: np.ndarray) -> float:
         """The loss, at the mean under those probabilities."""
-        mean = self.constellation.levels @ np.exp(estimate)
+        mean = self.constellation.moments(np.exp(estimate).swapaxes(0, 1))[0]
         return float(self.loss([Posterior(mean, None, estimate)], x, self.sent(x)))
-
-    def log_posterior(self, params: Params, estimate: Any) -> Any:
-        """The same, as (levels, batch, n)."""
-        return anp.swapaxes(estimate, 0, 1)
-
-
-@cache
-def classical(stages: int, modulation: str) -> unrolled.Model:
-    """Classical EP, as a model for any number of antennas."""
-    network = EP(stages, modulation)
-    return unrolled.Model(network, network.initial_params(), {})

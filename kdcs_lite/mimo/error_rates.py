@@ -16,9 +16,10 @@ from ..files import digest, migrations, save_archive
 from ..files.atomic import PathLike
 from ..progress import share_bar
 from ..training.checkpoints import open_run
-from .classical import DETECTORS, Decide
+from .classical import DETECTORS
 from .constellations import BITS, Constellation
 from .detection import decided, in_pieces
+from .detector import Decide
 from .link import Link
 from .problem import Problem
 

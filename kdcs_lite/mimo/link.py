@@ -28,7 +28,7 @@ class Link:
     Parameters
     ----------
     tx, rx : int
-    modulation : {"bpsk", "qpsk", "16qam", "64qam"}
+    modulation : {"bpsk", "qpsk", "8psk", "16psk", "16qam", "64qam", "256qam"}
     convention : {"receive", "ebn0", "detnet"}
         What an SNR means, as `noise_variance` defines it.
     real : bool
@@ -132,7 +132,8 @@ class Link:
             H = rayleigh(count, self.rx, self.tx, rng, self.real, self.correlation)
         else:
             H = self.measured[rng.integers(len(self.measured), size=count)]
-        return H, rng.integers(len(self.constellation.levels), size=(count, self.n), dtype=np.int8)
+        shape = count, self.tx * self.constellation.parts
+        return H, rng.integers(len(self.constellation.levels), size=shape, dtype=np.int8)
 
     def receive(
         self, H: np.ndarray, indices: np.ndarray, snr_db: ArrayLike, rng: np.random.Generator

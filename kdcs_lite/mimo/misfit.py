@@ -15,7 +15,7 @@ import numpy as np
 
 from ..consistency import FALSE_ALARMS, Fit, chi_square_limit, enforce, residual_test
 from . import mistakes
-from .classical import Decide
+from .detector import Decide
 from .searches import Received
 
 SLACK = 2.5  # the factor by which a stated variance may be too low

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..consistency import Alternative, Fit, best_alternative
 from ..errors import option
-from .classical import Decide
 from .constellations import BITS, Constellation
+from .detector import Decide
 from .link import Link
 from .model import Model
 from .searches import Received
@@ -53,13 +53,18 @@ class Diagnosis:
         if isolated:
             return "the others fit, so look for interference, clipping or wrong channels in those"
         if len(stated) > 3 and not np.array_equal(stated.H[0], stated.H[-1]):
-            strangers = replace(stated, H=np.roll(stated.H, len(stated) // 2, axis=0))
+            strangers = stated.through(np.roll(stated.as_given(), len(stated) // 2, axis=0))
             if not _clearly_lower(self.rho, strangers.search()[0], 1.3):
                 return (
                     "the vectors fit each other's channels as well as their own: check that the "
                     "two arrays are in the same order and from the same recording"
                 )
         V = measured_noise(stated)
+        if stated.whitener is not None:
+            return (
+                f"a covariance about {V:.2g} times as large would explain them: check "
+                f"{option('noise_cov')}, which is E[w wᴴ] for the noise and all interference"
+            )
         return _unit_mistake(stated, V) or (
             f"a noise variance of about {V:.2g} would explain them: check {option('noise_var')} "
             f"and {option('channel_error_var')}, and that H and y have the same scale and phase"
@@ -68,18 +73,19 @@ class Diagnosis:
     def _setups(self) -> Iterator[tuple[str, Received]]:
         """The advice for each mistake, and the vectors with that mistake put right."""
         stated, (rx, tx) = self.stated, self.stated.H.shape[1:]
+        H = stated.as_given()
         # The conjugates of symbols are symbols too, so y* = H x* fits just as y = H* x does.
         either = "(or y conjugated: the readings cannot tell which)"
         if stated.H.dtype.kind == "c":
-            yield f"they fit H conjugated {either}", replace(stated, H=stated.H.conj())
+            yield f"they fit H conjugated {either}", stated.through(H.conj())
         if rx == tx > 1:
             advice = (
                 f"they fit H transposed: exchange rx and tx, or name them with {option('axes')}"
             )
-            yield advice, replace(stated, H=stated.H.mT)
+            yield advice, stated.through(H.mT)
             if stated.H.dtype.kind == "c":
                 advice = f"they fit H transposed and conjugated {either}"
-                yield advice, replace(stated, H=stated.H.mT.conj())
+                yield advice, stated.through(H.mT.conj())
         for name in BITS:
             if name != stated.constellation.name:
                 advice = f"they fit {name}: pass {option('modulation', name)}"
@@ -90,20 +96,22 @@ class Diagnosis:
             advice = (
                 f"the vectors are misaligned with their channels: vector i fits channel i{shift:+d}"
             )
-            H = self.received.H[(self.places + shift) % len(self.received)]
-            yield advice, replace(stated, H=H)
+            others = self.received[(self.places + shift) % len(self.received)]
+            yield advice, stated.through(others.as_given())
 
     def _gains(self) -> Iterator[tuple[str, float]]:
         """Factors on the symbols: the usual conventions, and then the one that the power shows."""
         stated, tx = self.stated, self.stated.H.shape[2]
-        unscaled = float(1 / np.min(abs(stated.constellation.levels)))
+        own, levels = stated.constellation.own, stated.constellation.levels
+        unscaled = 1.0 if own else round(1 / np.min(abs(levels)), 12)
         known = {"unscaled symbols, at odd whole numbers": unscaled}
         known["symbols whose energies sum to 1"] = tx**-0.5
         for cause, gain in known.items():
             if gain != 1:
                 yield f"they fit {cause}: multiply H by {gain:.5g}", gain
 
-        channel_power = np.mean(abs(stated.H) ** 2, dtype=np.float64) * tx
+        energy = stated.n * stated.constellation.energy
+        channel_power = np.mean(abs(stated.H) ** 2, dtype=np.float64) * energy
         signal_power = np.mean(abs(stated.y) ** 2, dtype=np.float64) - stated.V.mean()
         if not (channel_power > 0 and signal_power > stated.V.mean()):
             return
@@ -123,7 +131,7 @@ class Diagnosis:
         So a denser constellation, which lies closer to any y, must earn its extra points.
         """
         rho, stated = setup.search()[0], self.stated
-        extra_bits = BITS[setup.constellation.name] - BITS[stated.constellation.name]
+        extra_bits = setup.constellation.bits_per_symbol - stated.constellation.bits_per_symbol
         cost = rho * 2 ** (2 * extra_bits * stated.H.shape[2] / stated.freedom)
         # A setup that is far better counts even if the noise variance is wrong as well.
         fits = _clearly_lower(cost, self.rho, 1.3 if np.median(rho) < self.allowed else 5)
@@ -209,6 +217,8 @@ def overstated_noise(sample: Received, rho: np.ndarray) -> str | None:
     str or None
     """
     given = float(np.median(sample.V))
+    if sample.whitener is not None:
+        return None
     if np.median(rho) * given < NO_NOISE**2 or given <= sample.E.mean() * sample.H.shape[2]:
         return None
     few, rng = sample[:FEW], np.random.default_rng(0)  # A search may just be fitting the noise.

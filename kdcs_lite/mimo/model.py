@@ -1,7 +1,8 @@
 """A trained detector, and its file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from .. import checks, unrolled
@@ -10,9 +11,10 @@ from ..files import open_archive, save_values
 from ..files.atomic import PathLike
 from ..files.codec import fields_of
 from ..nn import Params
+from ..programs import Replay
 from ..unrolled import Model as Unrolled
 from .constellations import Constellation
-from .detector import decide
+from .detector import Recordable
 from .detnet import DetNet
 from .ep import EP
 from .link import Link
@@ -20,7 +22,7 @@ from .problem import Decision, Problem
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Recordable):
     """A trained detector, which `mimo.detect` and `mimo.error_rates` take as one.
 
     Attributes
@@ -51,20 +53,15 @@ class Model:
 
     def check_fits(self, n: int, constellation: Constellation) -> None:
         """Refuse symbols, or a number n of real entries, that the model cannot detect."""
-        modulation, tx = self.link["modulation"], self.link["tx"]
-        if constellation.name != modulation:
-            raise InputError(f"the model is for {modulation}, not {constellation.name}")
-        if isinstance(self.network, DetNet) and n != tx * constellation.axes:
-            raise InputError(f"the model is for {tx} transmitters, not {n // constellation.axes}")
+        _check_fits(self.unrolled, n, constellation)
 
-    def unrolled_for(self, n: int, constellation: Constellation) -> Unrolled:
-        """`unrolled`, if it can detect these symbols in n real entries."""
-        self.check_fits(n, constellation)
-        return self.unrolled
+    def decide(self, problem: Problem, constellation: Constellation, prior: Any = None) -> Decision:
+        """The network's decision, as plain `autograd.numpy`."""
+        return _decide(self.unrolled, problem, constellation, prior)
 
-    def __call__(self, problem: Problem, constellation: Constellation) -> Decision:
-        """Decide on each vector of the problem."""
-        return decide(self.unrolled_for(problem.A.shape[2], constellation), problem)
+    def replay_of(self, function: Callable[..., Any], constellation: Constellation) -> Replay:
+        """As for any `Recordable`. The weights are the replay's constants."""
+        return self.unrolled.replay_of(_with_network(function, constellation))
 
     def save(self, path: PathLike) -> None:
         """Write the model as one .npz.
@@ -98,3 +95,22 @@ class Model:
                 raise InputError("damaged: its weights do not fit its network")
             params = {name: p.astype(network.dtype, copy=False) for name, p in params.items()}
             return cls(network, params, link, record)
+
+
+def _check_fits(model: Unrolled, n: int, constellation: Constellation) -> None:
+    network: Any = model.network
+    own, axes = model.inputs["A"].shape[1], constellation.axes
+    if constellation.name != network.modulation:
+        raise InputError(f"the model is for {network.modulation}, not {constellation.name}")
+    if isinstance(network, DetNet) and n != own:
+        raise InputError(f"the model is for {own // axes} transmitters, not {n // axes}")
+
+
+def _decide(model: Unrolled, problem: Problem, constellation: Constellation, *prior: Any) -> Any:
+    _check_fits(model, problem.A.shape[2], constellation)
+    return model.network.decide(model.params, problem, *prior)  # type: ignore[attr-defined]
+
+
+@lru_cache(64)
+def _with_network(function: Callable[..., Any], constellation: Constellation) -> Callable[..., Any]:
+    return lambda model, batch: function(partial(_decide, model), constellation, batch)

@@ -1,7 +1,6 @@
 """A batch of detection problems in real form, which is all that a detector sees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import autograd.numpy as anp
@@ -30,8 +29,8 @@ class Problem(NamedTuple):
     error: np.ndarray
 
     def variance(self, constellation: Constellation) -> np.ndarray:
-        """That variance (batch,) at the mean of ‖x‖², which is the number of transmitters."""
-        return self.noise + self.error * (self.A.shape[2] // constellation.axes)
+        """That variance (batch,) at the mean of ‖x‖²."""
+        return self.noise + self.error * (self.A.shape[2] * constellation.energy)
 
     def whitened(self, constellation: Constellation) -> NormalEquations:
         """The normal equations, in double precision, of the system scaled to unit noise."""
@@ -46,40 +45,50 @@ class Problem(NamedTuple):
         noise: Any,
         error: Any,
         constellation: Constellation,
+        image: Sequence[Any] | None = None,
     ) -> "Problem":
         """From the real part of H and of y, and unless all is real also their imaginary parts.
 
         A = [[Re H, −Im H], [Im H, Re H]], of which BPSK needs only the left half. The variances
-        (batch,) count real and imaginary parts together.
+        (batch,) count real and imaginary parts together. With the parts of an `image` G, the
+        system is y = H x + G x̄: then Re x meets H + G, and Im x meets H − G.
         """
         parts, axes = len(H), constellation.axes
-        A, b = (anp.concatenate(part, axis=1) if parts == 2 else part[0] for part in (H, y))
-        power = energy(A).astype(np.float64)
+        left = right = H
+        if image is not None:
+            left, right = ([h + s * g for h, g in zip(H, image, strict=True)] for s in (1, -1))
+        A, b = (anp.concatenate(part, axis=1) if parts == 2 else part[0] for part in (left, y))
+        power = energy(A).astype(np.float64) * (axes * constellation.energy)
         if axes == 2:
-            A = anp.concatenate([A, anp.concatenate([-H[1], H[0]], axis=1)], axis=2)
+            A = anp.concatenate([A, anp.concatenate([-right[1], right[0]], axis=1)], axis=2)
         # An all-zero channel with no noise has no scale at all: any will do.
         noise = anp.maximum(noise, LEAST_NOISE / H[0].shape[1] * power) + (power + noise == 0)
         return cls(A, b, noise / parts, error / parts)
 
 
 def real_form(
-    H: np.ndarray, y: np.ndarray, noise: np.ndarray, error: np.ndarray, constellation: Constellation
+    H: np.ndarray,
+    y: np.ndarray,
+    noise: np.ndarray,
+    error: np.ndarray,
+    constellation: Constellation,
+    image: np.ndarray | None = None,
 ) -> Problem:
-    """`Problem.of` for real or complex H (batch, rx, tx) and y (batch, rx)."""
-    if H.dtype.kind == y.dtype.kind == "f" and constellation.axes == 1:
+    """`Problem.of` for real or complex H and image (batch, rx, tx), and y (batch, rx)."""
+    if H.dtype.kind == y.dtype.kind == "f" and constellation.axes == 1 and image is None:
         return Problem.of([H], [y], noise, error, constellation)
-    return Problem.of([H.real, H.imag], [y.real, y.imag], noise, error, constellation)
+    G = None if image is None else [image.real, image.imag]
+    return Problem.of([H.real, H.imag], [y.real, y.imag], noise, error, constellation, G)
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(NamedTuple):
     """A detector's answer.
 
     Attributes
     ----------
-    log_posterior : ndarray (levels, batch, n)
+    log_posterior : ndarray (levels, batch, entries)
         Unnormalised log probabilities of each entry's levels.
-    indices : ndarray of int (batch, n)
+    indices : ndarray of int (batch, entries)
         The levels of its best x.
     """
 

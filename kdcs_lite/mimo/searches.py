@@ -28,9 +28,10 @@ def residual_ratio(problem: Problem, x: np.ndarray) -> np.ndarray:
     ndarray (batch,)
     """
     A, y, noise, error = problem
-    r = y - np.vecdot(A, x[:, None].astype(A.dtype, copy=False))
-    expected = y.shape[1] * (noise + error * np.vecdot(x, x)) + ROUNDING * np.vecdot(y, y)
-    return np.vecdot(r, r) / expected
+    x, y = (a.reshape(len(A), -1, a.shape[1]) for a in (x.astype(A.dtype, copy=False), y))
+    r = y - np.vecdot(A[:, None], x[:, :, None])
+    s2 = noise[:, None] + error[:, None] * np.vecdot(x, x)
+    return (np.vecdot(r, r) / (y.shape[2] * s2 + ROUNDING * np.vecdot(y, y))).reshape(-1)
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,18 @@ class Received:
 
     Attributes
     ----------
-    H : ndarray (count, rx, tx)
+    H : ndarray (channels, rx, tx)
     y : ndarray (count, rx)
-    V, E : ndarray (count,)
+    V, E : ndarray (channels,)
         The variances of the noise and of the channel's error.
     constellation : Constellation
+    channel : ndarray of int (count,), optional
+        The channel of each vector, if they share them. All channels serve equally many. Any
+        selection, `received[items]`, has one for each vector, and the methods below need that.
+    image : ndarray (channels, rx, tx), optional
+        G in the widely linear y = H x + G x̄, which is any real-valued channel.
+    whitener : ndarray (channels, rx, rx), optional
+        What the user's H and y were multiplied by, to make the noise white.
     """
 
     H: np.ndarray
@@ -51,18 +59,34 @@ class Received:
     V: np.ndarray
     E: np.ndarray
     constellation: Constellation
+    channel: np.ndarray | None = None
+    image: np.ndarray | None = None
+    whitener: np.ndarray | None = None
 
     def __getitem__(self, items: np.ndarray | slice) -> "Received":
-        H, y, V, E = (array[items] for array in (self.H, self.y, self.V, self.E))
-        return Received(H, y, V, E, self.constellation)
+        own = items if self.channel is None else self.channel[items]
+        H, V, E, image, whitener = (
+            None if array is None else array[own]
+            for array in (self.H, self.V, self.E, self.image, self.whitener)
+        )
+        return Received(H, self.y[items], V, E, self.constellation, None, image, whitener)  # type: ignore[arg-type]
 
     def __len__(self) -> int:
         return len(self.y)
 
+    def as_given(self) -> np.ndarray:
+        """H before the noise was made white."""
+        return self.H if self.whitener is None else np.linalg.solve(self.whitener, self.H)
+
+    def through(self, H: np.ndarray) -> "Received":
+        """The same vectors, had the user given these channels."""
+        return replace(self, H=H if self.whitener is None else self.whitener @ H)
+
     @property
     def is_real(self) -> bool:
         """Whether channels, symbols and noise are all real."""
-        return self.H.dtype.kind == self.y.dtype.kind == "f" and self.constellation.axes == 1
+        real = self.H.dtype.kind == self.y.dtype.kind == "f" and self.image is None
+        return real and self.constellation.axes == 1
 
     @property
     def freedom(self) -> int:
@@ -77,7 +101,7 @@ class Received:
     @property
     def points(self) -> int:
         """The number of different vectors of symbols."""
-        return len(self.constellation.levels) ** self.n
+        return 2 ** (self.constellation.bits_per_symbol * self.H.shape[2])
 
     @property
     def strongest(self) -> tuple[str, ...]:
@@ -88,7 +112,7 @@ class Received:
 
     def problem(self) -> Problem:
         """The real form, which a detector takes."""
-        return real_form(self.H, self.y, self.V, self.E, self.constellation)
+        return real_form(self.H, self.y, self.V, self.E, self.constellation, self.image)
 
     def search(self, *detectors: str) -> tuple[np.ndarray, np.ndarray]:
         """The least ρ (count,) that these detectors find, and its level indices (count, n).
@@ -101,21 +125,21 @@ class Received:
             found = np.array(
                 [DETECTORS[name](problem, constellation).indices for name in detectors]
             )
-            rho = np.array([residual_ratio(problem, constellation.levels[i]) for i in found])
+            rho = np.array([residual_ratio(problem, constellation.real_form(i)) for i in found])
         best = np.nan_to_num(rho, nan=np.inf).argmin(axis=0), np.arange(len(self))
         return rho[best], found[best]
 
     def lower_bound(self) -> np.ndarray:
         """A bound (count,) on ρ that holds for all symbols, also those that a search misses.
 
-        No symbols have ‖x‖² above c = n max(level²), so for any μ > 0
+        No symbols have ‖x‖² above c = entries · max |level|², so for any μ > 0
 
             ‖y − A x‖² ≥ min_z (‖y − A z‖² + μ ‖z‖²) − μ c = μ yᵀ (A Aᵀ + μ I)⁻¹ y − μ c.
         """
         if self.points <= ROUTINE_POINTS:
             return self.search("ml")[0]
         A, y, noise, error = (array.astype(np.float64) for array in self.problem())
-        c = self.n * np.max(self.constellation.levels**2)
+        c = self.H.shape[2] * self.constellation.parts * np.max(abs(self.constellation.levels) ** 2)
         eigenvalues, U = np.linalg.eigh(A @ A.mT)
         along_U = np.einsum("bmk,bm->bk", U, y) ** 2
         mu = (eigenvalues[:, -1] + noise) * np.logspace(-8, 8, 33)[:, None]
@@ -126,8 +150,12 @@ class Received:
     def simulated(self, count: int, excess: float, rng: np.random.Generator) -> "Received":
         """`count` new vectors through these channels in turn, with `excess` times the noise."""
         stated = self[np.arange(count) % len(self)]
-        indices = rng.integers(len(self.constellation.levels), size=(count, self.n))
+        entries = self.H.shape[2] * self.constellation.parts
+        indices = rng.integers(len(self.constellation.levels), size=(count, entries))
         x = self.constellation.points(indices)
         deviation = np.sqrt(excess * (stated.V + stated.E * np.vecdot(x, x).real))[:, None]
         noise = gaussian_noise(stated.y.shape, rng, float if self.is_real else complex)
-        return replace(stated, y=np.einsum("brt,bt->br", stated.H, x) + deviation * noise)
+        y = np.einsum("brt,bt->br", stated.H, x) + deviation * noise
+        if stated.image is not None:
+            y += np.einsum("brt,bt->br", stated.image, x.conj())
+        return replace(stated, y=y)

@@ -51,6 +51,12 @@ class NormalEquations:
         both = _solve(diagonal, r, self._G, kept=[] if isbox(diagonal) or isbox(r) else None)
         return both[0], both[1]
 
+    def solve_whole(self, diagonal: np.ndarray, r: np.ndarray) -> tuple[Any, Any, Any]:
+        """As `solve`, and then all of Σ (batch, n, n). It has no gradient."""
+        self._check(diagonal, r)
+        both, Sigma = small_systems.solve(self._G, diagonal, r, True)
+        return both[0], both[1], small_systems.unpacked(Sigma, *r.shape)
+
 
 @primitive
 def _normal_equations(A: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
