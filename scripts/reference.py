@@ -22,12 +22,12 @@ API = {
         Camera.save Camera.load frames write_patterns Layout prepare_readings Readings reconstruct
         calibrate calibration_report train Recipe Architecture Model Model.reconstruct Model.save
         Model.load Live Live.add Live.picture score trust_figure GeneralModel general.solve
-        general.error_bounds""",
+        general.error_bounds design PatternDesign""",
     "mimo": """detect Detection Constellation Link rayleigh measured_channels error_rates Point
         save_error_rates train Recipe EP DetNet Model Model.save Model.load""",
     "design": """fit Design Design.matrix Design.recover Design.save Design.load make_decoder Task
         draw_matrix uniform proportional iterative best_allocation L1 L1.in_basis
-        SpikeSlab SpikeSlab.fit
+        learn SpikeSlab SpikeSlab.fit
         Gaussian Gaussian.fit LatentSearch train_vae train_l1_autoencoder""",
     "experiments": "Job run save_arrays load_arrays Study camera_study detector_study design_study",
     "export": "to_c Export rounded camera_loss detector_loss",

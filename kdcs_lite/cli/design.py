@@ -1,4 +1,4 @@
-"""`kdcs design fit`, `matrix`, `recover` and `compare`."""
+"""`kdcs design fit`, `learn`, `matrix`, `recover` and `compare`."""
 
 from dataclasses import replace
 from itertools import product
@@ -26,6 +26,7 @@ UNTRAINED = ("nonneg-sparse", "sparse", "nonneg-lasso", "lasso")
 PRIORS = (*UNTRAINED, "bayes-sparse", "gaussian", "vae", "conv-vae")
 METHODS = ("auto", "uniform", "proportional", "iterative")
 BASES = ("auto", "samples", "cosine", "wavelet", "hartley", "principal")
+ENTRIES = ("real", "nonnegative", "binary", "01")
 ARRAYS = (".npy", ".mat", ".csv", ".txt")
 
 
@@ -35,18 +36,35 @@ def add_commands(groups: Any) -> None:
 
     parser = add_command(commands, "fit", fit)
     add = parser.add_argument
-    add("--measurements", required=True, type=int, metavar="L", help="rows of the matrix")
-    add("--noise-var", required=True, type=float, metavar="V", help="of each measurement")
-    which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument("--prior", type=str.lower, choices=PRIORS, help="chooses the decoder")
-    which.add_argument("--decoder-of", metavar="DESIGN", help="or reuse this design's decoder")
+    _add_task(parser)
     add("--method", type=str.lower, choices=METHODS, default="auto", help="default: auto")
-    add("--basis", type=str.lower, choices=BASES, default="auto", help="for sparse and lasso")
     add(
         "--out",
         required=True,
         action="append",
         help="variances (.npy, .mat, .csv), design with decoder (.npz) or map (.png); may repeat",
+    )
+    _add_signals(parser)
+    _add_allocation(parser)
+
+    parser = add_command(commands, "learn", learn)
+    add = parser.add_argument
+    _add_task(parser)
+    add(
+        "--entries",
+        type=str.lower,
+        choices=ENTRIES,
+        default="real",
+        help="real (the default) or non-negative with a mean square of P; +-sqrt(P); 0 or sqrt(P)",
+    )
+    budget = parser.add_mutually_exclusive_group()
+    budget.add_argument("--minutes", type=float, help="of descent, in place of steps")
+    budget.add_argument("--steps", type=int, help="of descent (default 2,000)")
+    add(
+        "--out",
+        required=True,
+        action="append",
+        help="the matrix (.npy, .mat, .csv) or the design with its decoder (.npz); may repeat",
     )
     _add_signals(parser)
 
@@ -61,9 +79,9 @@ def add_commands(groups: Any) -> None:
     parser = add_command(commands, "recover", recover)
     add = parser.add_argument
     add("readings", metavar="READINGS", help="(count, L)")
-    add("--matrix", required=True, metavar="FILE", help="(L, n)")
+    add("--matrix", metavar="FILE", help="(L, n); default: that of a learned design")
     which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument("--design", metavar="FILE", help="a .npz from `kdcs design fit`")
+    which.add_argument("--design", metavar="FILE", help="a .npz from `kdcs design fit` or `learn`")
     which.add_argument(
         "--prior", type=str.lower, choices=UNTRAINED, help="one that needs no training"
     )
@@ -108,6 +126,17 @@ def add_commands(groups: Any) -> None:
     )
     add_workers(parser, "1")
     _add_signals(parser)
+    _add_allocation(parser)
+
+
+def _add_task(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--measurements", required=True, type=int, metavar="L", help="rows of the matrix")
+    add("--noise-var", required=True, type=float, metavar="V", help="of each measurement")
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("--prior", type=str.lower, choices=PRIORS, help="chooses the decoder")
+    which.add_argument("--decoder-of", metavar="DESIGN", help="or reuse this design's decoder")
+    add("--basis", type=str.lower, choices=BASES, default="auto", help="for sparse and lasso")
 
 
 def _add_signals(parser: Parser) -> None:
@@ -119,18 +148,22 @@ def _add_signals(parser: Parser) -> None:
     add_image_options(parser)
     add_text_options(parser)
     add("--power", type=float, default=1.0, metavar="P", help="the mean variance (default 1)")
-    add("--floor", type=float, help="the least variance, over P (default 0.02 for auto, else 0)")
-    add("--trials", type=int, help="signals that auto decodes with each finalist")
+    add("--trials", type=int, help="held-out signals that each finalist decodes")
     add("--seed", type=int, default=0, help="of the draws")
+
+
+def _add_allocation(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--floor", type=float, help="the least variance, over P (default 0.02 for auto, else 0)")
     add = parser.add_argument_group("training a generative prior").add_argument
     add("--steps", type=int, help="default: 200 passes, from 500 to 5,000 steps")
     add("--latent", type=int, help="default: 20 for vae, 128 for conv-vae")
 
 
 def _signals(source: str | None, args: Args) -> Any:
-    from ..design.signals import as_signals
+    from ..design.signals import as_signals, count_first
     from ..files.pictures import READABLE
-    from ..images import AXES, arranged, as_images, image_axes
+    from ..images import as_images, image_axes
 
     if source is None:
         return None
@@ -141,11 +174,10 @@ def _signals(source: str | None, args: Args) -> Any:
         signals = take(source, args, True)
         if signals.ndim in (3, 4) and signals.dtype.kind == "u" and signals.itemsize <= 2:
             return as_images(signals, axes=args.image_axes)
-        axes = args.image_axes or (signals.ndim == 3 and image_axes(signals, None))
-        if axes and "count" in axes and not axes.startswith("count"):
+        axes = args.image_axes or (image_axes(signals, None) if signals.ndim == 3 else None)
+        if (stack := count_first(signals, axes)) is not signals:
             note(f"{source}: took its axes as {axes}")
-            signals = arranged(signals, axes, AXES[: signals.ndim])
-        return as_signals(signals)
+        return as_signals(stack)
 
 
 def _options(args: Args) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -179,7 +211,7 @@ def fit(args: Args) -> None:
             training["checkpoint"] = checkpoint
         with naming(args.signals):
             options |= training | {"method": args.method, "show_progress": True}
-            options["basis"] = args.basis
+            options |= {"basis": args.basis, "axes": "count"}
             made = design.fit(signals, args.measurements, args.noise_var, prior, **options)
         for out in args.out:
             if out.lower().endswith(".npz"):
@@ -193,18 +225,52 @@ def fit(args: Args) -> None:
                 )
             else:
                 write_array(out, made.variances)
-    for i, record in enumerate(made.history if made.method == "auto" else ()):
+    _report(made, args)
+    v = made.variances
+    print(f"wrote {', '.join(args.out)}: {len(v)} variances from {v.min():.3g} to {v.max():.3g}")
+
+
+def learn(args: Args) -> None:
+    """Learn every entry of the matrix, for signals like these and a decoder.
+
+    It descends on the linear decoder's error and through an unrolled sparse solver, and keeps
+    whichever matrix the decoder does best with on held-out signals.
+    """
+    from .. import design
+    from ..files import write_array
+
+    for out in args.out:
+        check_output(out, (*ARRAYS, ".npz"), (args.signals, args.validation, args.decoder_of))
+    signals, validation = _signals(args.signals, args), _signals(args.validation, args)
+    prior = args.prior or design.Design.load(args.decoder_of).task.decoder
+    names = ("entries", "basis", "power", "trials", "minutes", "steps", "seed")
+    options = {name: getattr(args, name) for name in names}
+    options |= {"validation": validation, "axes": "count", "show_progress": True}
+    with naming(args.signals):
+        made = design.learn(signals, args.measurements, args.noise_var, prior, **options)
+    for out in args.out:
+        if out.lower().endswith(".npz"):
+            made.save(out)
+        else:
+            write_array(out, made.matrix())
+    _report(made, args)
+    print(f"wrote {', '.join(args.out)}: {args.measurements} x {len(made.variances)}")
+
+
+def _report(made: Any, args: Args) -> None:
+    for i, record in enumerate(made.history if made.method in ("auto", "learned") else ()):
         print(
             f"{record['candidate']:14} validation error {record['error']:.4g}{' (kept)' * (i == 0)}"
         )
     if (basis := getattr(made.task.decoder, "basis", None)) is not None and args.prior in UNTRAINED:
         print(f"the decoder works in the {basis if isinstance(basis, str) else 'principal'} basis")
-    v = made.variances
-    print(f"wrote {', '.join(args.out)}: {len(v)} variances from {v.min():.3g} to {v.max():.3g}")
 
 
 def matrix(args: Args) -> None:
-    """Draw a measurement matrix from a design. The same seed gives the same matrix."""
+    """Draw a measurement matrix from a design. The same seed gives the same matrix.
+
+    A learned design gives its own.
+    """
     from .. import design
     from ..files import write_array
 
@@ -228,15 +294,17 @@ def recover(args: Args) -> None:
     from ..files import write_array
 
     check_output(args.out, ARRAYS, (args.readings, args.matrix, args.design))
-    A = np.atleast_2d(take(args.matrix, args))
+    made = design.Design.load(args.design) if args.design else None
+    A = np.atleast_2d(take(args.matrix, args)) if args.matrix else getattr(made, "A", None)
+    if A is None:
+        raise InputError("give --matrix, the one that measured: only a learned design holds it")
     y = take(args.readings, args, True, width=len(A))
     y = y.reshape(-1, len(A)) if len(A) == 1 or y.shape == (len(A), 1) else y
-    made = design.Design.load(args.design) if args.design else None
     if made is None and args.prior.endswith("lasso") and args.noise_var is None:
         raise InputError("the Lasso needs --noise-var")
     if made and (args.basis or args.size):
         raise InputError("a design has its own basis and size: they go with --prior")
-    with naming(f"{args.matrix}, {args.readings}"):
+    with naming(f"{args.matrix or args.design}, {args.readings}"):
         if made is None:
             decoder = replace(
                 design.priors.UNTRAINED[args.prior], basis=args.basis, shape=args.size

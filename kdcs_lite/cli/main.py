@@ -8,7 +8,18 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import DivergenceError, InputError, StudyError, command_line_terms
-from . import bench, demo, design, export, mimo, reproduce, spc_acquire, spc_images, spc_learn
+from . import (
+    bench,
+    demo,
+    design,
+    export,
+    mimo,
+    reproduce,
+    spc_acquire,
+    spc_design,
+    spc_images,
+    spc_learn,
+)
 from .common import note
 
 
@@ -21,7 +32,7 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_commands(groups)
     spc = groups.add_parser("spc", help="the single-pixel camera")
     commands = spc.add_subparsers(required=True, metavar="COMMAND")
-    for module in (spc_acquire, spc_learn, spc_images):
+    for module in (spc_acquire, spc_design, spc_learn, spc_images):
         module.add_commands(commands)
     mimo.add_commands(groups)
     design.add_commands(groups)

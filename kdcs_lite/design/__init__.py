@@ -1,4 +1,4 @@
-"""Gaussian measurement design: power allocations, and the decoders that they serve."""
+"""Measurement design: power allocations and learned matrices, and the decoders that they serve."""
 
 from .allocation import Allocation, iterative, proportional, uniform
 from .bayes import SpikeSlab
@@ -6,6 +6,7 @@ from .fitting import METHODS, fit
 from .gaussian import Gaussian
 from .l1_autoencoder import L1Autoencoder, train_l1_autoencoder
 from .latent_search import LatentSearch
+from .learning import learn
 from .model import Design
 from .priors import PRIORS, make_decoder
 from .search import best_allocation
@@ -29,6 +30,7 @@ __all__ = [
     "draw_matrix",
     "fit",
     "iterative",
+    "learn",
     "make_decoder",
     "proportional",
     "train_l1_autoencoder",

@@ -11,7 +11,7 @@ from .allocation import Allocation, check_budget, iterative, proportional, to_bu
 from .model import Design
 from .priors import GENERATIVE, UNTRAINED, effort, make_decoder
 from .search import FLOOR, best_allocation
-from .signals import as_signals, split
+from .signals import as_signals, count_first, split
 from .sparse import L1
 from .trials import Decoder, Task, check_setting
 
@@ -30,6 +30,7 @@ def fit(
     power: float = 1.0,
     floor: float | None = None,
     validation: ArrayLike | None = None,
+    axes: str | None = None,
     batch: int | None = None,
     trials: int | None = None,
     seed: int = 0,
@@ -57,6 +58,9 @@ def fit(
     validation : array_like (count, ...), optional
         What "auto" chooses on. By default a fifth of the signals is held out, also from a named
         prior's training. A decoder that you trained needs signals that it has not seen.
+    axes : str, optional
+        Of both, such as "height,width,count", or "count" if that comes first. By default it does,
+        unless a stack can only be read the other way.
     batch, trials : int, optional
         How many signals are decoded, as in `iterative` and `best_allocation`. By default, fewer
         for slow decoders and long signals.
@@ -78,7 +82,9 @@ def fit(
     """
     checks.one_of(method, METHODS, "method")
     checks.whole(seed, 0, "the seed")
-    signals, floor = as_signals(signals), FLOOR * (method == "auto") if floor is None else floor
+    signals = as_signals(count_first(signals, axes))
+    validation = None if validation is None else count_first(validation, axes)
+    floor = FLOOR * (method == "auto") if floor is None else floor
     shape, n = signals.shape[1:], signals[0].size
     check_setting(measurements, noise_var)
     check_budget(power, floor)

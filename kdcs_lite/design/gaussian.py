@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..kernels.threads import blas_within_setting
+from ..solvers.components import principal_components
 from ..solvers.lmmse import plus_noise
 from ..solvers.sparse import linear_system
 from .signals import as_rows, entry_variances
@@ -58,9 +59,9 @@ class Gaussian:
             x = x[np.linspace(0, len(x) - 1, MOST_SIDE).astype(int)]
         Z = x - mu.astype(x.dtype)
         held = np.arange(len(Z)) % max(5, len(Z) // 1000) == 0
-        directions = _components(Z[~held], rank)[1]
+        directions = principal_components(Z[~held], rank)[1]
         missed = Z[held] - Z[held] @ directions.T @ directions
-        deviations, directions = _components(Z, rank)
+        deviations, directions = principal_components(Z, rank)
         return cls(mu, deviations[:, None] * directions, np.mean(missed**2, axis=0) + floor)
 
     def reduced(self, rank: int) -> "Gaussian":
@@ -98,13 +99,3 @@ class Gaussian:
         G = plus_noise(AFt @ AFt.T + A_root_psi @ A_root_psi.T, noise_var)
         t = np.linalg.solve(G, (y - A @ self.mu).T).T
         return self.mu + (t @ AFt) @ self.F + (t @ A) * self.psi
-
-
-def _components(Z: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
-    """Standard deviations and unit directions, largest first, from the smaller Gram matrix."""
-    tall = len(Z) >= Z.shape[1]
-    values, vectors = np.linalg.eigh((Z.T @ Z if tall else Z @ Z.T).astype(np.float64))
-    kept = np.flatnonzero(values > 10 * np.finfo(Z.dtype).eps * values[-1])[::-1][:rank]
-    lengths, vectors = np.sqrt(values[kept]), vectors[:, kept].T
-    directions = vectors if tall else (vectors / lengths[:, None]).astype(Z.dtype) @ Z
-    return lengths / np.sqrt(len(Z)), directions

@@ -25,7 +25,7 @@ from ..nn import Params, Schedule, batch_norm, constant, relu
 from ..solvers.sparse import linear_system
 from ..training.checkpoints import Checkpoint
 from ..training.distillation import Stage, squared_norms
-from ..unrolled.sources import Arrays, Split
+from ..unrolled.matrices import Signals
 from .signals import as_rows, entry_variances
 from .sparse import L1
 from .trials import Task
@@ -51,26 +51,6 @@ def decode(params: Params, y: Any, normalise: Normalise) -> Any:
 
 def _over_the_batch(t: int, x: Any, scale: Any, shift: Any) -> Any:
     return batch_norm(x, scale, shift, epsilon=EPSILON)
-
-
-@dataclass(frozen=True)
-class Signals(unrolled.Source):
-    """Signals x (count, n). Since A is learned, the network observes x₀ = x itself, and the
-    `noise` (count, ℓ) of deviation `sigma` that a matrix with entries of unit power would meet."""
-
-    x: np.ndarray
-    measurements: int
-    sigma: float
-    split: Split
-
-    def draw(self, count: int, step: int, rng: np.random.Generator) -> Arrays:
-        """The signals "x" for one step."""
-        return {"x": self.x[self.split.batch(count, step)]}
-
-    def observe(self, truth: Arrays, rng: np.random.Generator) -> Arrays:
-        """The signals as "x_0", and the "noise" in their readings."""
-        noise = rng.standard_normal((len(truth["x"]), self.measurements), np.float32)
-        return {"x_0": truth["x"], "noise": self.sigma * noise}
 
 
 @dataclass(frozen=True)
@@ -185,8 +165,7 @@ def train_l1_autoencoder(
         raise InputError(f"ℓ1-AE needs non-negative signals, but these fall to {x.min():.3g}")
     unit = np.sqrt(np.vdot(x, x) / len(x))  # The network sees signals of unit mean length.
     x, rng = (x / unit).astype(np.float32), np.random.default_rng([seed, 0, 1])
-    sigma, everything = float(np.sqrt(noise_var / power) / unit), np.arange(len(x))
-    source = Signals(x, measurements, sigma, Split(everything, everything[:0], seed))
+    source = Signals(x, measurements, float(np.sqrt(noise_var / power) / unit), seed)
     network, identity = Autoencoder(float(unit)), (x, noise_var, power)
     if checkpoint is not None:
         version_1 = partial(migrations.l1_autoencoder_run, identity)

@@ -1,4 +1,4 @@
-"""A design: the variances, the decoder that they were made for, and their file."""
+"""A design: the variances or a learned matrix, the decoder that it is for, and their file."""
 
 import math
 from dataclasses import dataclass, field
@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import checks
 from ..errors import InputError
 from ..files import open_archive, save_values
 from ..files.atomic import PathLike
 from ..files.codec import fields_of, register
+from ..files.digests import added_field
 from .autoencoders import ConvNet, DenseNet
 from .bayes import SpikeSlab
 from .gaussian import Gaussian
@@ -39,6 +41,8 @@ class Design:
     method : str
     history : list of dict
         The iterations or the finalists of `method`.
+    A : ndarray (ℓ, n) or None
+        The matrix, if it was learned. The variances are then its columns' mean squares.
     """
 
     variances: np.ndarray
@@ -46,9 +50,10 @@ class Design:
     task: Task
     method: str
     history: list[dict[str, Any]] = field(default_factory=list)
+    A: np.ndarray | None = added_field(None)
 
     def matrix(self, seed: int = 0, measurements: int | None = None) -> np.ndarray:
-        """Draw A (ℓ, n).
+        """Draw A (ℓ, n), or give the learned one's first rows, whatever the seed.
 
         Parameters
         ----------
@@ -61,7 +66,10 @@ class Design:
         ndarray (ℓ, n)
         """
         rows = self.task.measurements if measurements is None else measurements
-        return draw_matrix(self.variances, rows, seed)
+        if self.A is None:
+            return draw_matrix(self.variances, rows, seed)
+        checks.whole(rows, 1, "the number of rows of this learned matrix", len(self.A))
+        return self.A[:rows].copy()
 
     def recover(self, A: ArrayLike, y: ArrayLike, noise_var: float | None = None) -> np.ndarray:
         """Signals (count, *shape) from readings y (count, ℓ).
@@ -98,7 +106,8 @@ class Design:
                 "your own decoder is code, which no file holds: save the variances alone"
             )
         made = {name: getattr(self, name) for name in ("variances", "shape", "method", "history")}
-        save_values(path, "design", **fields_of(self.task), **made)
+        learned = {} if self.A is None else {"A": self.A}
+        save_values(path, "design", **fields_of(self.task), **made, **learned)
 
     @classmethod
     def load(cls, path: PathLike) -> "Design":
@@ -120,4 +129,7 @@ class Design:
             )
             if len(variances) != math.prod(shape) or not whole:
                 raise InputError("damaged: its variances or its decoder do not fit its signals")
-            return cls(variances, shape, task, *archive.values("method", "history"))
+            A = archive["A"] if "A" in archive.header else None
+            if A is not None and np.shape(A) != (task.measurements, len(variances)):
+                raise InputError("damaged: its matrix does not fit its signals")
+            return cls(variances, shape, task, *archive.values("method", "history"), A)

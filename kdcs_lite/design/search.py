@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks
-from ..errors import InputError
 from ..kernels.threads import blas_threads
 from ..progress import share_bar
 from .allocation import Allocation, iterative, proportional, to_budget, uniform
 from .candidates import candidates
-from .signals import as_rows, entry_variances
+from .signals import as_held, as_rows, entry_variances
 from .trials import Task
 
 FLOOR = 0.02  # of P: every entry stays measurable
@@ -60,10 +59,9 @@ def best_allocation(
     Allocation
         Its history lists the finalists with their errors, the winner first.
     """
-    x, held = as_rows(signals), as_rows(validation)
+    x = as_rows(signals)
+    held = as_held(validation, x.shape[1])
     checks.whole(trials, 1, "trials", 10**6)
-    if held.shape[1] != x.shape[1]:
-        raise InputError(f"validation signals have {held.shape[1]} entries, not {x.shape[1]}")
     exact, rng = EXACT * entry_variances(x).mean(), np.random.default_rng([seed, 1])
     checks.fits_memory(8 * trials * x.shape[1], "the validation", "use fewer trials")
 

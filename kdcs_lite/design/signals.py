@@ -1,13 +1,29 @@
 """Users' signals, as the design functions take them."""
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks
-from ..errors import InputError
-from ..images import white_of_type
+from ..errors import AmbiguityError, InputError
+from ..images import AXES, arranged, image_axes, white_of_type
 
 LARGEST = 1e15  # past this, squares overflow in float32
+
+
+def count_first(values: ArrayLike, axes: str | None = None) -> np.ndarray:
+    """The array with its signals along the first axis, as `axes` names them.
+
+    Without those, a stack that can only be (height, width, count) is taken so.
+    """
+    array = np.asarray(values)
+    if axes is None and array.ndim == 3 and array.size:
+        with suppress(AmbiguityError):
+            axes = image_axes(array, None)
+    if axes and "count" in axes and not axes.startswith("count"):
+        return arranged(array, axes, AXES[: array.ndim])
+    return array
 
 
 def as_signals(values: ArrayLike, name: str = "the signals") -> np.ndarray:
@@ -28,6 +44,14 @@ def as_rows(values: ArrayLike) -> np.ndarray:
     """`as_signals`, each flattened: (count, n)."""
     x = as_signals(values)
     return x.reshape(len(x), -1)
+
+
+def as_held(values: ArrayLike, n: int) -> np.ndarray:
+    """`as_rows`, for validation signals that must have n entries."""
+    held = as_rows(values)
+    if held.shape[1] != n:
+        raise InputError(f"validation signals have {held.shape[1]} entries, not {n}")
+    return held
 
 
 def entry_variances(x: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from .general import GeneralModel
 from .layout import Layout
 from .live import Live
 from .model import Model
+from .pattern_design import PatternDesign, design
 from .patterns import frames, write_patterns
 from .presets import PRESETS, Recipe
 from .readings import Readings, prepare_readings
@@ -24,6 +25,7 @@ __all__ = [
     "Layout",
     "Live",
     "Model",
+    "PatternDesign",
     "Pictures",
     "Readings",
     "Recipe",
@@ -31,6 +33,7 @@ __all__ = [
     "calibrate",
     "calibration_figure",
     "calibration_report",
+    "design",
     "frames",
     "prepare_readings",
     "reconstruct",

@@ -169,6 +169,9 @@ FILES = {
     "detnet": Stored(mimo.Model, soft_bits, lambda: detector(runs.DETNET, runs.LINK)),
     "design_nonneg-lasso": Stored(design.Design, recovered, lambda: allocation("nonneg-lasso")),
     "design_wavelet": Stored(design.Design, recovered, in_wavelets),
+    "design_learned": Stored(
+        design.Design, recovered, lambda: design.learn(runs.IMAGES, 8, 0.01, entries="binary")
+    ),
     "design_gaussian": Stored(design.Design, recovered, lambda: allocation("gaussian")),
     "design_bayes-sparse": Stored(design.Design, recovered, lambda: allocation("bayes-sparse")),
     "design_vae": Stored(
