@@ -41,8 +41,10 @@ def design(args: Args) -> None:
         raise InputError("--drift needs --sigma, its size")
     images = options.images_from(args, args.size) if args.images else None
     names = ("masks", "noise", "photons", "minutes", "steps", "seed")
-    given = {name: getattr(args, name) for name in names} | {"sigma": args.sigma or 0.0}
-    made = spc.design(images, args.size, args.count, show_progress=True, **given)
+    given = {name: getattr(args, name) for name in names}
+    made = spc.design(
+        images, args.size, args.count, sigma=args.sigma or 0.0, show_progress=True, **given
+    )
     write_array(args.out, made.patterns)
     for i, (name, psnr) in enumerate(made.scores.items()):
         print(f"{name:14} held-out PSNR {psnr:.2f} dB{' (kept)' * (i == 0)}")

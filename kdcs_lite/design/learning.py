@@ -148,8 +148,8 @@ def learn(
     # Two levels leave no power to allocate, and the linear decoder's best matrix is the linear one.
     method = "uniform" if entries in TWO_LEVELS or prior == "gaussian" else "auto"
     options: dict[str, Any] = {"seed": seed, "show_progress": show_progress}
-    given = {"basis": basis, "power": power, "validation": held, "axes": "count", "trials": trials}
-    made = fit(signals, measurements, noise_var, prior, method, **given, **options)
+    given = options | {"basis": basis, "power": power, "trials": trials, "axes": "count"}
+    made = fit(signals, measurements, noise_var, prior, method, validation=held, **given)
     decoder, (m, n) = made.task.decoder, (measurements, x.shape[1])
     trials = effort(decoder, m, n)[1] if trials is None else trials
     checks.whole(trials, 1, "trials", 10**6)
@@ -209,7 +209,7 @@ def _sparsity(decoder: Decoder, x: np.ndarray) -> tuple[Operator, bool]:
     """Ψ, and whether c ≥ 0. They are an ℓ1 decoder's own, and else those of the signals."""
     if not isinstance(decoder, L1):
         decoder = L1(nonnegative=bool(x.min() >= 0))
-    Psi = Diagonal(np.ones(x.shape[1]) if decoder.scales is None else decoder.scales)
+    Psi: Operator = Diagonal(np.ones(x.shape[1]) if decoder.scales is None else decoder.scales)
     if decoder.basis is not None:
         Psi = Product(as_basis(decoder.basis, decoder.shape or x.shape[1]), Psi)
     return Psi, decoder.nonnegative

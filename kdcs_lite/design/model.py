@@ -132,4 +132,4 @@ class Design:
             A = archive["A"] if "A" in archive.header else None
             if A is not None and np.shape(A) != (task.measurements, len(variances)):
                 raise InputError("damaged: its matrix does not fit its signals")
-            return cls(variances, shape, task, *archive.values("method", "history"), A)
+            return cls(variances, shape, task, archive["method"], archive["history"], A)
