@@ -20,6 +20,7 @@ API = {
     "spc": """Camera Camera.from_family
         Camera.hadamard Camera.of Camera.simulated Camera.read Camera.gain_from_white
         Camera.save Camera.load frames write_patterns Layout prepare_readings Readings reconstruct
+        correct_faults Faults Faults.apply Faults.undo
         calibrate calibration_report train Recipe Architecture Model Model.reconstruct Model.save
         Model.load Live Live.add Live.picture score trust_figure GeneralModel general.solve
         general.error_bounds design PatternDesign""",

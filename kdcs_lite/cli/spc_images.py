@@ -70,6 +70,12 @@ def _add_reconstruction(parser: Parser) -> None:
         action=switch,
         help="the acquisitions are frames in time; auto assumes so if most are nearly alike",
     )
+    add(
+        "--no-correct",
+        dest="correct",
+        action="store_false",
+        help="leave in ambient light, drift, lag, unequal arms and lost triggers, as linear does",
+    )
     add("--partial", action="store_true", help="let a model take an acquisition that stopped early")
     add("--force", action="store_true", help="give the images even if they do not fit the readings")
     units = parser.add_mutually_exclusive_group()
@@ -99,10 +105,12 @@ def _setup(args: Args) -> tuple["Camera | Model", dict[str, Any]]:
     elif args.model:
         model = spc.Model.load(args.model)
     camera = options.camera_from(args, model.camera if model else None)
-    settings = {"gain": args.gain, "force": args.force}
+    settings = {"gain": args.gain, "correct": args.correct, "force": args.force}
     if args.white:
         white = options.readings_from(args.white, args, camera, _channels(model or camera))
         with naming(args.white):
+            if args.correct and method != "linear":
+                white = spc.correct_faults(white, camera)
             settings["gain"] = camera.gain_from_white(white.values, white.valid)
     if model:
         return model, settings
@@ -130,7 +138,8 @@ def _images(
             images = spc.reconstruct(readings, source, show_progress=True, **settings)
     cautions = dict.fromkeys(str(warning.message) for warning in warned)
     for line in dict.fromkeys(images.fit.notes if images.fit else ()) | cautions:
-        note(f"{'warning' if line in cautions else args.readings}: {line}")
+        if line not in readings.notes:
+            note(f"{'warning' if line in cautions else args.readings}: {line}")
     return images
 
 

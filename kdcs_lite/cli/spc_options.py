@@ -214,7 +214,11 @@ def add_layout(parser: Parser) -> None:
         "--settle", type=int, default=0, metavar="N", help="samples ignored as each exposure begins"
     )
     add("--keep", type=int, metavar="M", help="use only the readings of the first M patterns")
-    add("--correct-drift", action="store_true", help="steady the source, from the pair sums")
+    add(
+        "--correct-drift",
+        action="store_true",
+        help="scale by the smoothed pair sums, even for linear",
+    )
     add("--skip-dropouts", action="store_true", help="leave out dropouts and non-finite values")
 
 
@@ -227,7 +231,8 @@ def layout_from(args: Args) -> tuple["Layout", dict[str, Any]]:
     options = {
         name: getattr(args, name) for name in ("masks", "dark", "correct_drift", "skip_dropouts")
     }
-    return layout, options | {"force": getattr(args, "force", False)}
+    correct = getattr(args, "correct", True) and getattr(args, "method", None) != "linear"
+    return layout, options | {"correct": correct, "force": getattr(args, "force", False)}
 
 
 def readings_from(source: str, args: Args, camera: "Camera", channels: int = 1) -> "Readings":

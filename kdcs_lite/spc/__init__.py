@@ -5,7 +5,9 @@ from .calibration import calibrate, calibration_figure, calibration_report
 from .camera import Camera
 from .check.verdict import Pictures
 from .classical import reconstruct
+from .correction import correct_faults
 from .evaluation import Score, score
+from .faults.model import Faults
 from .fit import train
 from .general import GeneralModel
 from .layout import Layout
@@ -21,6 +23,7 @@ __all__ = [
     "PRESETS",
     "Architecture",
     "Camera",
+    "Faults",
     "GeneralModel",
     "Layout",
     "Live",
@@ -33,6 +36,7 @@ __all__ = [
     "calibrate",
     "calibration_figure",
     "calibration_report",
+    "correct_faults",
     "design",
     "frames",
     "prepare_readings",

@@ -26,6 +26,8 @@ from ..operators import (
 from ..operators.base import are_equal
 from .phase_steps import Phases, angles, fourier_patterns, modulated
 
+Groups = list[tuple[np.ndarray, np.ndarray]]
+
 
 @dataclass(frozen=True)
 class Camera:
@@ -240,7 +242,7 @@ class Camera:
 
     def usable_readings(
         self, readings: ArrayLike, valid: ArrayLike | None, gain: ArrayLike | None = None
-    ) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+    ) -> tuple[np.ndarray, Groups]:
         """`to_default_scale` with invalid readings zeroed, and the acquisitions grouped by which
         of theirs are valid: a list of (mask of readings, numbers of acquisitions)."""
         values, m = np.atleast_2d(checks.floating(readings, "readings")), self.patterns.shape[0]

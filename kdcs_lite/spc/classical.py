@@ -17,10 +17,12 @@ from ..solvers.inverse import DampedInverse
 from ..solvers.primal_dual import PENALTIES
 from ..solvers.variational import blend
 from . import general
-from .camera import Camera
+from .camera import Camera, Groups
 from .check import light
 from .check.setups import setup_findings
 from .check.verdict import Pictures, judged
+from .correction import corrected
+from .faults.model import Faults
 from .joint import pooled, solve_together
 from .readings import Readings, unpacked
 
@@ -42,6 +44,7 @@ def reconstruct(
     joint: bool | None = None,
     neighbours: bool | None = None,
     errors: bool = False,
+    correct: bool = True,
     force: bool = False,
     show_progress: bool = False,
 ) -> Pictures:
@@ -73,6 +76,9 @@ def reconstruct(
         better. By default "auto" takes them so if most neighbours show nearly the same scene.
     errors : bool
         Also find the `error` of each pixel: nine in ten lie within it of the truth.
+    correct : bool
+        Remove the instrument's faults that an acquisition clearly shows: ambient light, a drifting
+        source or gain, detector lag and unequal arms. "linear" never does.
     force : bool
         Return the images even if they fail the check.
     show_progress : bool
@@ -80,7 +86,8 @@ def reconstruct(
     Returns
     -------
     Pictures (count, height, width[, channels])
-        An array in the readings' units over the gain, not clipped. Its `fit` holds the check.
+        An array in the readings' units over the gain, not clipped. Its `fit` holds the check,
+        and its `faults` what was removed.
 
     Raises
     ------
@@ -106,18 +113,22 @@ def reconstruct(
     joint = by_default if joint is None else joint
     neighbours = neighbours if by_default else bool(neighbours)
     each = partial(solve, size=camera.size, method=method, weight=weight)
-    values, valid, noise, declared = unpacked(readings, valid, noise)
+    values, valid, measured, declared = unpacked(readings, valid, None)
     y, groups = camera.usable_readings(values, valid, gain)
     (count, channels, _), n = y.shape, camera.patterns.shape[1]
     checks.fits_memory(count * channels * n * y.itemsize, "the result", "reconstruct fewer at once")
-    s = camera.deviations(y, noise, gain)
-    grey, usual = y.mean(axis=1), usual_readings(groups)
+    faults: dict[int, Faults] = {}
     fit = Fit(np.full(count, np.nan), np.ones(count, bool))
+    if correct and method != "linear":
+        y, measured, faults, notes = corrected(y, groups, readings, camera, gain)
+        fit = fit.noting(*notes)
+    s = camera.deviations(y, measured if noise is None else noise, gain)
+    grey, usual = y.mean(axis=1), usual_readings(groups)
     if not declared:
         fit = judged(fit, light.overload_findings(grey, camera.patterns, option("valid")), force)
         fit = judged(fit, light.exposure_findings(grey[:, usual], camera.patterns), force)
 
-    x, offsets = np.empty((count, channels, n), y.dtype), np.zeros((count, channels))
+    x = np.empty((count, channels, n), y.dtype)
     power, variance, allowed = np.full((3, count), np.nan)
     bounds, shared = np.empty_like(x) if errors else None, np.zeros(count, bool)
     for kept, items in groups:
@@ -129,9 +140,6 @@ def reconstruct(
             y[items][..., kept],
             None if s is None else s[items],
         )
-        if method != "linear":
-            offsets[items] = c = camera_offsets(part, camera, kept)
-            part = part - c[..., None]
         x[items], s_part, shared[items] = solve_together(
             each, inverse, part, camera.size, s_part, joint, neighbours, show_progress
         )
@@ -161,7 +169,7 @@ def reconstruct(
     residual = power / np.where(variance > 0, variance, np.nan)
     advice = f"check the patterns, their sequence and {option('noise')}"
     own = enforce(Fit(residual, passed), otherwise=advice, force=force)
-    fit = Fit(residual, fit.passed & passed, (*fit.notes, *own.notes, *offset_notes(offsets)))
+    fit = Fit(residual, fit.passed & passed, (*fit.notes, *own.notes))
     if shared.any():
         fit = fit.noting(
             f"{shared.sum()} of {count} frames use their neighbours, which predict them better "
@@ -169,7 +177,7 @@ def reconstruct(
         )
     shape = (*camera.size, *np.shape(values)[2:])
     error = None if bounds is None else from_signals(bounds, shape)
-    return Pictures.of(from_signals(x, shape), fit, error)
+    return Pictures.of(from_signals(x, shape), fit, error, faults)
 
 
 def solve(
@@ -196,24 +204,7 @@ def solve(
     return found.x, s if found.noise is None else found.noise
 
 
-def usual_readings(groups: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+def usual_readings(groups: Groups) -> np.ndarray:
     """Booleans (m,): the readings that are valid in nearly all acquisitions, or in the most."""
     valid = np.sum([kept * len(items) for kept, items in groups], axis=0)
     return valid > 0.9 * valid.max()
-
-
-def camera_offsets(y: np.ndarray, camera: Camera, kept: np.ndarray) -> np.ndarray:
-    """`light.steady_offsets` (count, channels) of the `kept` readings y (count, channels, m)."""
-    A = camera.patterns if kept.all() else keep_rows(camera.patterns, kept)
-    return light.steady_offsets(y.reshape(-1, y.shape[2]), A, camera.size).reshape(y.shape[:2])
-
-
-def offset_notes(offsets: np.ndarray) -> list[str]:
-    """What to say of the offsets (count, channels) that were removed."""
-    if not offsets.any():
-        return []
-    return [
-        f"an offset of about {np.median(offsets[offsets != 0]):.3g}, after the gain, was removed "
-        f"from the readings of {offsets.any(axis=1).sum()} acquisition(s): stray light, a bias, or "
-        "noise in the mask that is all on, which would all land in the first pixel"
-    ]

@@ -16,11 +16,14 @@ from ..images import from_signals
 from ..kernels.threads import blas_threads
 from ..operators import keep_rows
 from ..solvers.inverse import DampedInverse
+from .camera import Groups
 from .check import light
 from .check.network import HELD_OUT, Expectations, risks
 from .check.setups import setup_findings
 from .check.verdict import Finding, Pictures, judged
-from .classical import camera_offsets, offset_notes, solve, usual_readings
+from .classical import solve, usual_readings
+from .correction import corrected
+from .faults.model import Faults
 from .readings import Readings, unpacked
 
 if TYPE_CHECKING:
@@ -29,7 +32,6 @@ if TYPE_CHECKING:
 # The lead, in standard errors, from which `blend` replaces a model. Texture can seem noisy, so
 # that needs a clear one. Held-out readings flatter a model that has already failed.
 LEAD_IF_NOISY, LEAD_IF_FAILED = 2.3, -1.0
-Groups = list[tuple[np.ndarray, np.ndarray]]
 
 
 def expectations_of(model: "Model") -> Expectations:
@@ -47,6 +49,7 @@ def reconstruct_with(
     gain: ArrayLike | None = None,
     valid: ArrayLike | None = None,
     partial: bool = False,
+    correct: bool = True,
     force: bool = False,
 ) -> Pictures:
     """`Model.reconstruct`."""
@@ -59,13 +62,16 @@ def reconstruct_with(
             f"it has readings for {readings.taken} patterns, and the model takes {y.shape[2]}: if "
             f"the acquisition stopped early, pass {option('partial', True)}"
         )
+    faults: dict[int, Faults] = {}
+    if correct:
+        y, noise, faults, notes = corrected(y, groups, readings, model.camera, gain, quick=True)
     level = check_levels(model, y, gain is not None, force)
     y = y.astype(np.float32, copy=False)
     x, residual, misfit, noisy, disordered = _screened(model, y, groups)
     s = None if noise is None else model.camera.deviations(y, noise, gain)
     if s is not None:
         misfit = misfit | model.expectations.too_noisy(s, x)
-    fit = Fit(residual, ~misfit)
+    fit = Fit(residual, ~misfit, tuple(notes) if faults else ())
     suspect = misfit | noisy | disordered
     if not force and np.count_nonzero(suspect):
         with blas_threads(1):  # Its waiting threads would slow the network's.
@@ -74,7 +80,8 @@ def reconstruct_with(
             fit = _with_better_method(model, x, y, groups, fit, noisy, s)
     if level is not None:
         fit = Fit(residual, fit.passed & level.passed, level.notes + fit.notes)
-    return Pictures.of(from_signals(x, (*model.camera.size, *np.shape(values)[2:])), fit)
+    images = from_signals(x, (*model.camera.size, *np.shape(values)[2:]))
+    return Pictures.of(images, fit, None, faults)
 
 
 def reading_levels(y: np.ndarray) -> np.ndarray:
@@ -178,18 +185,15 @@ def _with_better_method(
     s: np.ndarray | None,
 ) -> Fit:
     """Put `blend`'s signals into x, where the model failed or seems `noisy` and they are better."""
-    replaced, offsets = np.zeros(len(y), bool), np.zeros(y.shape[:2], np.float32)
+    replaced = np.zeros(len(y), bool)
     for kept, items in groups:
         items = items[(noisy | ~fit.passed)[items]]
         if not items.size:
             continue
-        offsets[items] = camera_offsets(y[items][..., kept], model.camera, kept)
-        part = y[items] - offsets[items, :, None] * kept
-        blend, lead = _rival(model, part, kept, None if s is None else s[items])
+        blend, lead = _rival(model, y[items], kept, None if s is None else s[items])
         better = lead > np.where(fit.passed[items], LEAD_IF_NOISY, LEAD_IF_FAILED)
-        x[items] = np.where(better[:, None, None], blend, _blind_to(model, kept).estimate(part))
-        replaced[items] = better
-    fit = Fit(fit.residual, ~replaced, (*fit.notes, *offset_notes(offsets)))
+        x[items[better]], replaced[items] = blend[better], better
+    fit = Fit(fit.residual, ~replaced, fit.notes)
     if not replaced.any():
         return fit
     message = (

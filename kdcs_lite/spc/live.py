@@ -17,6 +17,7 @@ from ..images import to_signals
 from .camera import Camera
 from .check.verdict import Finding, Pictures, judged
 from .classical import reconstruct
+from .correction import correct_faults
 from .layout import Layout
 from .model import Model
 from .readings import Readings, positions, prepare_readings
@@ -73,6 +74,9 @@ class Live:
             if getattr(layout, name) is not None:
                 raise InputError(f"a live view takes values in turn: leave out {option(name)}")
         preparing = {name: options.pop(name) for name in _PREPARING if name in options}
+        # Each frame is corrected as it was recorded, before any are spliced.
+        self._correct = options.get("correct", True) and options.get("method") != "linear"
+        preparing["correct"], options["correct"] = self._correct, False
         self._solve: Any
         if isinstance(camera, Model):
             self.camera, self._solve = (
@@ -198,6 +202,7 @@ class Live:
         axes = "count,patterns" + ",pairs" * (layout.pairs == "columns")
         axes += ",channels" * (raw.ndim > axes.count(","))
         readings = self._prepare(raw[None], self.camera, replace(layout, reading_axes=axes))
+        readings = correct_faults(readings, self.camera) if self._correct else readings
         passed = Fit(np.full(1, np.nan), np.ones(1, bool))
         slipped = judged(passed, _slip_findings(readings, self.camera, frame), self._force)
         return replace(readings, notes=[*readings.notes, *slipped.notes])
@@ -235,7 +240,8 @@ class Live:
         noise = np.concatenate(noises) if len(noises) == len(frames) else None
         x = self._solve(replace(frames[-1], noise=noise, **stacked))
         fit = Fit(x.fit.residual[-1:], x.fit.passed[-1:], (*frames[-1].notes, *x.fit.notes))
-        return Pictures.of(np.array(x[-1]), fit, None if x.error is None else x.error[-1])
+        error = None if x.error is None else x.error[-1]
+        return Pictures.of(np.array(x[-1]), fit, error, frames[-1].faults)
 
 
 def _slip_findings(readings: Readings, camera: Camera, frame: int) -> Iterator[Finding]:

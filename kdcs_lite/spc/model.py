@@ -104,6 +104,7 @@ class Model:
         gain: ArrayLike | None = None,
         valid: ArrayLike | None = None,
         partial: bool = False,
+        correct: bool = True,
         force: bool = False,
     ) -> Pictures:
         """Images from readings, checked against them.
@@ -120,6 +121,8 @@ class Model:
             False for readings to leave out.
         partial : bool
             Accept `Readings` of an acquisition that stopped early.
+        correct : bool
+            Remove the instrument's faults that an acquisition clearly shows.
         force : bool
             Return the network's own images, whatever the check finds.
 
@@ -129,7 +132,7 @@ class Model:
             An array in [0, 1]. Its `fit` holds the check.
         """
         return reconstruct_with(
-            self, readings, gain=gain, valid=valid, partial=partial, force=force
+            self, readings, gain=gain, valid=valid, partial=partial, correct=correct, force=force
         )
 
     def save(self, path: PathLike) -> None:

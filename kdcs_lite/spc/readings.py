@@ -9,13 +9,16 @@ from numpy.typing import ArrayLike
 from .. import checks
 from ..consistency import Fit
 from ..errors import InputError, option
-from ..operators import Family, Fourier
+from ..operators import Blocks, Family, Fourier, Operator
 from .camera import Camera
 from .check import light
 from .check.pairs import pair_findings
 from .check.steps import step_findings
 from .check.verdict import judged
-from .dropouts import WINDOW, mask_dropouts, pair_dropouts, pair_noise, steady_level
+from .dropouts import WINDOW, mask_dropouts, pair_dropouts, steady_level
+from .exposures import Exposures
+from .faults.model import Faults, fault_notes
+from .faults.triggers import at_length, mend_triggers
 from .layout import Layout, exposures, fitting_steps
 from .phase_steps import angles, demodulated, fourier_patterns
 from .spectrum import spectrum_readings
@@ -44,6 +47,10 @@ class Readings:
         Whether patterns are missing that the layout did not ask to leave out.
     headings : tuple of str
         The channels' own, if they came from a table's columns.
+    exposures : Exposures or None
+        What the values were made from, for `correct_faults`.
+    faults : dict of int to Faults
+        Those that have been removed, by the number of the acquisition.
     """
 
     values: np.ndarray
@@ -54,15 +61,20 @@ class Readings:
     notes: list[str] = field(default_factory=list)
     stopped_early: bool = False
     headings: tuple[str, ...] = ()
+    exposures: Exposures | None = None
+    faults: dict[int, Faults] = field(default_factory=dict)
 
     def first(self, count: int | None) -> "Readings":
         """Only the first `count` acquisitions, or all for None."""
+        shown, numbers = self.exposures, range(len(self.values))[:count]
         return replace(
             self,
             values=self.values[:count],
             valid=self.valid[:count],
             dropouts=self.dropouts[:count],
             noise=None if self.noise is None else self.noise[:count],
+            exposures=shown and replace(shown, values=shown.values[:count]),
+            faults={item: found for item, found in self.faults.items() if item in numbers},
         )
 
 
@@ -92,6 +104,7 @@ def prepare_readings(
     dark: ArrayLike = 0.0,
     correct_drift: bool = False,
     skip_dropouts: bool = False,
+    correct: bool = True,
     channels: int = 1,
     force: bool = False,
 ) -> Readings:
@@ -112,6 +125,9 @@ def prepare_readings(
         Scale readings to the source's brightness at the start, from the sums of pairs or steps.
     skip_dropouts : bool
         Mark dropouts, overloads and non-finite values as not valid.
+    correct : bool
+        Put the values after a lost or extra trigger back in step. The other faults stay in the
+        values until `reconstruct` or `correct_faults` removes them.
     channels : int
         How many a model expects.
     force : bool
@@ -153,11 +169,12 @@ def prepare_readings(
     skip = option("skip_dropouts", True)
     if not skip_dropouts:
         checks.finite(values, f"readings ({skip} leaves such values out)")
+    slips: dict[int, Faults] = {}
     if coefficients:
         F = exposures(values, len(fourier_patterns(A).listing()), layout, channels)
-        shown = np.concatenate([F.real, F.imag], axis=2)
+        shown, unsure = np.concatenate([F.real, F.imag], axis=2), np.zeros(F.shape[:2], bool)
     else:
-        shown = exposures(values, positions(camera, layout), layout, channels, A.detectors)
+        shown, unsure, slips = _in_step(values, camera, layout, channels, correct, force)
     level = checks.finite_real(dark, "the dark level").ravel().astype(shown.dtype)
     if len(level) not in (1, shown.shape[3]):
         raise InputError(f"there are {len(level)} dark levels for {shown.shape[3]} channel(s)")
@@ -170,59 +187,93 @@ def prepare_readings(
     if skip_dropouts:
         dropouts |= light.overloads(largest, camera.patterns)
     shown = np.where(dropouts[..., None, None], 0, shown - level)
-    noise = None
+    recorded, noise = _recorded(shown, A, layout), None
 
     if summed:
         # The two halves of a pair take in the whole scene, as phase steps do: their sum is steady.
         sums, grey = shown.sum(axis=2).mean(axis=2), shown.mean(axis=3)
         steady = steady_level(sums)
         if phi is None:
-            y, spread = shown[:, :, :1] - shown[:, :, 1:], 1.0
             fit = judged(fit, pair_findings(grey, ~dropouts, steady, camera), force)
         else:
-            y, spread = demodulated(shown, phi), 8**0.5 / len(phi)  # y's noise over the sum's
             fit = judged(fit, step_findings(grey[:, ~dropouts.any(axis=0)], phi), force)
-        if shown.shape[1] >= WINDOW // 4 and A.covers_every_pixel():
-            dropouts |= pair_dropouts(y[:, :, 0].mean(axis=2), sums, steady)
-            noise = spread * pair_noise(shown.sum(axis=2), dropouts)
+        if recorded.steady and A.detectors == 1:
+            first_parts = recorded.values.mean(axis=1) @ recorded.W[:, 0]
+            dropouts |= pair_dropouts(first_parts, sums, steady)
+            noise = recorded.noise(recorded.values, dropouts | unsure)
             if correct_drift:
                 factors = _drift_factors(np.where(dropouts, steady, sums))
-                y = y * factors[..., None, None]
+                recorded = replace(recorded, values=recorded.values * factors[:, None, :, None])
                 noise = noise * factors.mean(axis=1, keepdims=True)
             named = "pair sums" if phi is None else "sums of the phase steps"
             notes += _sum_notes(named, steady, float(np.median(noise)), correct_drift)
         elif correct_drift:
             raise InputError("drift correction needs 15 or more pairs of patterns that are all ±1")
-    elif coefficients:
-        y = shown
     elif masks == "01":
-        y, dropouts = _from_on_off(shown, dropouts, camera)
-    else:
-        y = shown
-        if masks is None:
-            fit = judged(fit, light.exposure_findings(y.mean(axis=(2, 3)), A), force)
+        recorded, dropouts = _on_off(recorded, dropouts, A)
+    elif masks is None and not coefficients:
+        fit = judged(fit, light.exposure_findings(shown.mean(axis=(2, 3)), A), force)
 
-    if coefficients or phi is not None:  # Each frequency has a reading for Re F, and one for Im F.
-        fourier = fourier_patterns(A)
-        reached = fourier.entries < y.shape[1]
-        entries = fourier.entries[reached]
-        y, dropouts = y[:, entries, fourier.parts[reached]], dropouts[:, entries]
-    else:
-        y = y[:, :, 0]
+    y = recorded.readings(recorded.values).swapaxes(1, 2)
+    unused = (dropouts & skip_dropouts | unsure)[:, recorded.patterns()]
+    dropouts = (dropouts & ~unsure)[:, recorded.patterns()]
     taken = y.shape[1]
     if taken < m:
         notes.append(f"the readings cover the first {taken} of {m} patterns")
     if dropouts.any():
         notes.append(_dropout_note(dropouts, skip_dropouts))
     missing = ((0, 0), (0, m - taken))
-    valid = np.pad(~dropouts if skip_dropouts else np.ones_like(dropouts), missing)
+    valid = np.pad(~unused, missing)
     if A.detectors > 1 and layout.keep:  # They all stop at the same pattern.
         valid &= np.arange(m) % (m // A.detectors) < layout.keep
         taken = min(m, layout.keep * A.detectors)
     y = np.pad(y, (*missing, (0, 0)))
     y = y if y.shape[2] > 1 else y[..., 0]
     early = taken < m and layout.keep is None
-    return Readings(y, valid, taken, np.pad(dropouts, missing), noise, [*fit.notes, *notes], early)
+    notes = [*fit.notes, *fault_notes(slips, len(y)), *notes]
+    kept = None if coefficients else recorded
+    return Readings(
+        y, valid, taken, np.pad(dropouts, missing), noise, notes, early, (), kept, slips
+    )
+
+
+def _in_step(
+    values: np.ndarray, camera: Camera, layout: Layout, channels: int, correct: bool, force: bool
+) -> tuple[np.ndarray, np.ndarray, dict[int, Faults]]:
+    """`exposures` after `mend_triggers`, the patterns that it leaves in doubt, and the slips."""
+    A, m = camera.patterns, positions(camera, layout)
+    correct = correct and A.detectors == 1 and layout.pairs != "columns" and not layout.samples
+    fitted, surplus = (
+        at_length(values, layout.length(m)) if correct and not layout.keep else (values, 0)
+    )
+    shown = exposures(fitted, m, layout, channels, A.detectors)
+    if correct:
+        recorded = _recorded(shown, A, layout)
+        recorded, unsure, slips = mend_triggers(recorded, camera, surplus, layout.offset, force)
+        if slips and (len(slips) == len(shown) or not surplus):
+            shown = np.moveaxis(recorded.values, 1, 3)
+            return shown[:, :, ::-1] if layout.minus_first else shown, unsure, slips
+    shown = exposures(values, m, layout, channels) if surplus else shown
+    return shown, np.zeros(shown.shape[:2], bool), {}
+
+
+def _recorded(shown: np.ndarray, A: Operator, layout: Layout) -> Exposures:
+    """The `Exposures` of values (count, patterns, N, channels) that have + before −."""
+    values, (_, patterns, N, _) = np.moveaxis(shown, 3, 1), shown.shape
+    if layout.pairs:
+        ordered = slice(None, None, -1 if layout.minus_first else 1)
+        each = A.phi if isinstance(A, Blocks) else A
+        steady = patterns >= WINDOW // 4 and each.covers_every_pixel()
+        return Exposures(values[..., ordered], np.array([[1], [-1]])[ordered], steady=steady)
+    if N == 1:
+        return Exposures(values)
+    # Each frequency has a reading for Re F, and one for Im F.
+    fourier = fourier_patterns(A)
+    places = (2 * fourier.entries + fourier.parts)[fourier.entries < patterns]
+    if layout.phases is None:
+        return Exposures(values, np.eye(2), places)
+    W = demodulated(np.eye(N)[None, None], angles(layout.phases))[0, 0].T
+    return Exposures(values, W, places, steady=patterns >= WINDOW // 4)
 
 
 def _completed(layout: Layout, values: np.ndarray, camera: Camera) -> tuple[Layout, list[str]]:
@@ -276,30 +327,25 @@ def _sum_notes(named: str, steady: np.ndarray, noise: float, corrected: bool) ->
     notes = [f"the {named} put the noise at {noise:.3g} for each reading"]
     start, end = steady[:, 0].mean(), steady[:, -1].mean()
     if abs(end - start) > max(0.05 * abs(start), 2 * noise) and start:
-        remedy = "corrected" if corrected else f"{option('correct_drift', True)} corrects that"
-        notes.append(
-            f"the {named} change by {end / start - 1:+.0%} over the acquisition ({remedy})"
-        )
+        change = f"the {named} change by {end / start - 1:+.0%} over the acquisition"
+        notes.append(change + " (corrected)" * corrected)
     return notes
 
 
-def _from_on_off(
-    y: np.ndarray, dropouts: np.ndarray, camera: Camera
-) -> tuple[np.ndarray, np.ndarray]:
-    """A mask (H + 1)/2 reads y, so H x = 2 y − Σ x, and the all-on mask reads Σ x."""
-    A = camera.patterns
+def _on_off(shown: Exposures, dropouts: np.ndarray, A: Operator) -> tuple[Exposures, np.ndarray]:
+    """A mask (H + 1)/2 reads e, so H x = 2 e − Σ x, and the all-on mask reads Σ x."""
+    e = shown.values.mean(axis=(1, 3))
     if not isinstance(A, Family) or not A.signed:
         raise InputError(
             f"{option('masks', '01')} is for Hadamard rows and other signed families: give "
             "your own matrix as it was shown"
         )
-    all_on = np.flatnonzero(A.all_on()[: y.shape[1]])
+    all_on = np.flatnonzero(A.all_on()[: e.shape[1]])
     if not all_on.size or dropouts[:, all_on].any():
         raise InputError("0/1 masks need a good reading of row 0, the mask that is all on")
-    total = y[:, all_on].mean(axis=1, keepdims=True)
     if not A.grey:
-        dropouts = dropouts | mask_dropouts(y.mean(axis=(2, 3)), A.rows[: y.shape[1]])
-    return 2 * y - total, dropouts
+        dropouts = dropouts | mask_dropouts(e, A.rows[: e.shape[1]])
+    return replace(shown, W=2 * shown.W, all_on=all_on), dropouts
 
 
 def _dropout_note(dropouts: np.ndarray, skipped: bool) -> str:

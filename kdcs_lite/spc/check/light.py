@@ -5,9 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...errors import option
-from ...images import Size
 from ...operators import Family, Fourier, Operator
-from ...solvers.primal_dual import laplacian_spectrum
 from .steps import likely_steps, steps_advice
 from .verdict import LEAST_READINGS, Finding
 
@@ -81,6 +79,11 @@ def exposure_findings(y: np.ndarray, A: Operator) -> Iterator[Finding]:
     )
 
 
+def has_both_signs(y: np.ndarray, axis: int | None = None) -> np.ndarray | np.bool_:
+    """Whether readings scatter about zero, as those of on/off masks cannot."""
+    return (np.mean(y < 0, axis) > 0.1) & (np.mean(y > 0, axis) > 0.1)
+
+
 def brightness_scores(y: np.ndarray, A: Operator) -> np.ndarray:
     """The level of the best flat picture over its standard error (count,): 0 ± 1 in the dark."""
     white = A.forward(np.ones(A.shape[1]))
@@ -106,27 +109,3 @@ def polarity_findings(x: np.ndarray, y: np.ndarray, A: Operator) -> Iterator[Fin
             f"if the amplifier inverts, or + was taken from −, pass {option('gain', -1)}, or the "
             "opposite of the gain that you gave",
         )
-
-
-def steady_offsets(y: np.ndarray, A: Operator, size: Size) -> np.ndarray:
-    """The constant c (count,) that stray light or a bias added to every reading; 0 if none shows.
-
-    Every Hadamard pattern is +1 in one pixel, so c becomes a spike c e there, with e = A⁺1.
-    The smoothest picture has c = argmin ‖Δ(x − c e)‖². It is believed if the spike is larger than
-    the whole range of what is left, or three times that in a sparse scene, where it may be a star.
-    """
-    from scipy.fft import dctn, idctn
-
-    m, n = A.shape
-    if not isinstance(A, Family) or not A.signed or A.grey or m < LEAST_READINGS:
-        return np.zeros(len(y), y.dtype)
-    e = A.adjoint(np.ones(m, y.dtype)) / n
-    curvature = np.square(laplacian_spectrum(size), dtype=y.dtype)
-    g = A.forward(idctn(curvature * dctn(e.reshape(size))).ravel())
-    c = np.vecdot(y, g) / g.sum()
-    rest = A.adjoint(y - c[:, None]) / n
-    span, mean = np.ptp(rest, axis=1), rest.mean(axis=1)
-    stands_out = abs(c) * e.max() > np.where(mean > 0.08 * span, 1, 3) * np.maximum(
-        span, 0.5 * mean
-    )
-    return np.where(stands_out & (n * mean > abs(c)), c, 0)

@@ -21,6 +21,7 @@ from ...images import Size
 from ...kernels.variation import slope_step
 from ...operators import FAMILIES, Dense, Family, Operator, keep_rows
 from ...solvers.inverse import MOST_FACTORED, DampedInverse
+from .light import has_both_signs
 from .verdict import LEAST_READINGS, Finding
 
 CLEAR = 8.0  # nats by which another setup must win
@@ -187,7 +188,7 @@ def _other_matrices(y: np.ndarray, A: Dense, size: Size) -> Iterator[Setup]:
         yield Setup(A, size[::-1], f"they fit {_swap_advice(size)}")
     if M.shape[0] == M.shape[1] and not np.array_equal(M, M.T):
         yield Setup(Dense(M.T), size, "they fit the matrix transposed: give a pattern in each row")
-    if np.mean(y < 0) > 0.1 and np.mean(y > 0) > 0.1 and M.min() >= 0:
+    if has_both_signs(y) and M.min() >= 0:
         advice = "they fit differences of + and − masks: give the matrix as ±1"
         yield Setup(Dense(2 * M - M.max()), size, advice)
 

@@ -1,0 +1,149 @@
+"""Readings as a sound instrument would have taken them. `faults` has the model and its fit."""
+
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..images import from_signals
+from ..kernels.threads import blas_threads
+from .camera import Camera, Groups
+from .check import light
+from .exposures import Exposures
+from .faults.fit import fit_faults
+from .faults.likelihood import Likelihood
+from .faults.model import Faults, fault_notes
+from .faults.scenes import is_timed, scenes_of
+from .faults.screen import odd_edges, odd_readings, odd_sums
+from .readings import Readings
+
+
+class Corrected(NamedTuple):
+    """Readings y (count, channels, m), the pair sums' noise, and what was removed from them."""
+
+    y: np.ndarray
+    noise: np.ndarray | None
+    faults: dict[int, Faults]
+    notes: list[str]
+
+
+def correct_faults(readings: Readings, camera: Camera) -> Readings:
+    """Readings without the faults that each acquisition clearly shows.
+
+    `reconstruct` does this by itself. Call it to hand corrected readings to anything else.
+
+    Parameters
+    ----------
+    readings : Readings
+        From `prepare_readings`.
+    camera : Camera
+
+    Returns
+    -------
+    Readings
+        Its `faults` and `notes` say what was found.
+
+    Examples
+    --------
+    >>> from kdcs_lite import spc
+    >>> camera = Camera.hadamard(16, "zigzag", 64)
+    >>> light = np.reshape(list(spc.frames(camera)), (128, 256)) @ np.linspace(0, 1, 256)
+    >>> raw = Faults(lag=0.1).apply(light)
+    >>> readings = spc.prepare_readings(raw, camera, spc.Layout("interleaved"))
+    >>> round(correct_faults(readings, camera).faults[0].lag, 3)
+    0.1
+    """
+    y, groups = camera.usable_readings(readings.values, readings.valid, 1.0)
+    y, noise, faults, notes = corrected(y, groups, readings, camera, 1.0)
+    values = from_signals(y, readings.values.shape[1:])
+    notes = list(dict.fromkeys([*readings.notes, *notes]))
+    return replace(readings, values=values, noise=noise, faults=faults, notes=notes, exposures=None)
+
+
+def corrected(
+    y: np.ndarray,
+    groups: Groups,
+    source: object,
+    camera: Camera,
+    gain: ArrayLike | None,
+    quick: bool = False,
+) -> Corrected:
+    """`correct_faults` for what `Camera.usable_readings` made of a `source` and its `gain`.
+
+    `quick` leaves out the one test that would add much to a small network's time.
+    """
+    prepared = source if isinstance(source, Readings) else None
+    shown, noise = (prepared.exposures, prepared.noise) if prepared else (None, None)
+    found = dict(prepared.faults) if prepared else {}
+    suspect = _suspects(y, groups, prepared, camera, quick)
+    if suspect.any():
+        y, noise = y.copy(), None if noise is None else noise.copy()
+        per_unit = camera.to_default_scale(np.ones_like(y[:1]).swapaxes(1, 2), gain)[0]
+        shown = shown or Exposures((y / per_unit)[..., None])
+        for kept, items in groups:
+            for item in map(int, items[suspect[items]]):
+                good = kept & ~prepared.dropouts[item] if prepared else kept
+                if not (mended := _mended(shown, item, good, camera)):
+                    continue
+                faults, e, amplified = mended
+                change = shown.readings(e - shown.values[item])
+                taken = np.s_[:, : change.shape[1]]
+                y[item][taken] += change * (per_unit * kept)[taken]
+                if noise is not None and shown.steady:
+                    lost = np.isin(range(e.shape[1]), shown.patterns()[~good[taken[1]]])
+                    noise[item] = amplified * shown.noise(e[None], lost[None])
+                slips = found.get(item, faults)
+                found[item] = replace(faults, lost=slips.lost, extra=slips.extra)
+    minus_first = bool(found and shown and shown.W[0, 0] < 0)
+    return Corrected(y, noise, found, fault_notes(found, len(y), minus_first))
+
+
+def _suspects(
+    y: np.ndarray, groups: Groups, prepared: Readings | None, camera: Camera, quick: bool
+) -> np.ndarray:
+    """Booleans (count,): the acquisitions that are worth a fit."""
+    kept = groups[0][0] if len(groups) == 1 else np.any([mask for mask, _ in groups], axis=0)
+    grey, scenes = y[:, 0] if y.shape[1] == 1 else y.mean(axis=1), scenes_of(camera, kept)
+    if scenes is None:
+        return np.zeros(len(y), bool)
+    suspect = odd_readings(grey, scenes)
+    if scenes.graded and not quick:
+        suspect |= odd_edges(grey, scenes, camera)
+    if not camera.noise.signed:  # These are more likely differences, which the checks will name.
+        suspect &= ~light.has_both_signs(grey[:, kept], axis=1)
+    if prepared and (shown := prepared.exposures) and shown.steady and not is_timed(camera):
+        good = np.zeros((len(y), shown.values.shape[2]), bool)
+        good[:, shown.patterns()] = (prepared.valid & ~prepared.dropouts)[
+            :, : len(shown.patterns())
+        ]
+        suspect |= odd_sums(shown, scenes.detectors, good)
+    elif not prepared and suspect.any():  # A layout that was not declared is no fault to remove.
+        A = camera.patterns
+        for finding in chain(
+            light.overload_findings(grey, A, ""), light.exposure_findings(grey[:, kept], A)
+        ):
+            suspect &= ~finding.failed
+    return suspect
+
+
+@blas_threads(1)
+def _mended(
+    shown: Exposures, item: int, good: np.ndarray, camera: Camera
+) -> tuple[Faults, np.ndarray, float] | None:
+    """An acquisition's faults, its exposures without them, and how much more noise that leaves in
+    the readings than in the sums; None if it shows no fault."""
+    if (scenes := scenes_of(camera, good)) is None:
+        return None
+    likelihood, shape = Likelihood(shown, camera, scenes), shown.values.shape[1:]
+    d = shown.values[item].reshape(shape[0], scenes.detectors, -1).swapaxes(0, 1).astype(float)
+    if not (faults := fit_faults(d, likelihood)):
+        return None
+    e = faults.undo(d).swapaxes(0, 1)
+    if faults.lag:
+        e[..., 0] -= likelihood.unsteadiness(e)[..., 0]
+    probe = np.random.default_rng(0).normal(size=d[:, 0].shape)
+    w = replace(faults, ambient=0.0, offset=0.0).undo(probe).reshape(1, 1, *shape[1:])
+    amplified = shown.readings(w).std() / shown.noise(w, np.zeros((1, shape[1]), bool)).item()
+    return faults, e.reshape(shape), amplified

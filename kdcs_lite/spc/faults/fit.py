@@ -1,0 +1,197 @@
+"""Which faults one acquisition shows, and their sizes.
+
+Each fault has a few parameters θ: a number, or the Chebyshev coefficients of a curve. Near the
+present estimate the residuals of `Likelihood` are linear in them, r − J δθ, with weights W. The
+prior of a fault is θ_j ~ N(0, τ² ρ²ʲ), where τ is its size and ρ its roughness. With G = Jᵀ W J
+and b = Jᵀ W (r + J θ), the other faults integrated out, and λ, U the eigenvalues and eigenvectors
+of ρʲ G_jk ρᵏ, the log of the Bayes factor for that fault is
+
+    evidence = ½ Σ_i [ τ² (Uᵀ ρʲ b)_i² / (1 + τ² λ_i) − log(1 + τ² λ_i) ]
+
+A fault counts if that reaches `CLEAR` for some τ and ρ. Its estimate is then the posterior mean.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .edges import picture_of, roughness
+from .likelihood import Likelihood
+from .model import Faults, previous
+from .scenes import curves
+
+CLEAR, EACH = 12.0, 6.0  # nats for the first fault, and for each further one
+SIZES = 10 ** np.arange(-5, 0.1, 0.25)  # τ, as a share of the exposures' level
+ROUGHNESS = np.array([0.03, 0.2, 0.45, 0.65, 0.8, 0.9, 0.97])  # ρ
+LAGS = np.r_[0, np.geomspace(0.02, 0.6, 15)]
+EDGE_TRUST = 0.5  # Neighbouring slopes are not independent.
+MOST_LAG, MOST_GAIN = 0.9, 5.0  # a, and |log g|
+AMBIENT_ODDS = 2.5  # nats by which lag must explain an offset better than ambient light does
+MOST_STEPS, MOST_SWEEPS = 12, 3
+MOST_ENTRIES = 1 << 23  # of the curves, for all exposures
+
+
+def strongest_prior(G: np.ndarray, b: np.ndarray) -> tuple[float, np.ndarray]:
+    """The largest evidence for a fault with G (k, k) and b (k,), and its prior τ ρʲ (k,)."""
+    decays = ROUGHNESS[: 1 if len(b) == 1 else None, None] ** np.arange(len(b))
+    lam, U = np.linalg.eigh(decays[:, :, None] * G * decays[:, None])
+    spread = SIZES[:, None, None] ** 2 * np.maximum(lam, 0)
+    pull = SIZES[:, None, None] * np.einsum("rji,rj->ri", U, decays * b)
+    evidence = np.sum(pull**2 / (1 + spread) - np.log1p(spread), axis=2) / 2
+    size, roughness = np.unravel_index(evidence.argmax(), evidence.shape)
+    return evidence.max(), SIZES[size] * decays[roughness]
+
+
+def _posterior(G: np.ndarray, b: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+    """(G + σ⁻²)⁻¹ b for b (k, columns), which is 0 where σ (k,) is."""
+    on, theta = np.flatnonzero(sigma), np.zeros_like(b)
+    theta[on] = np.linalg.solve(G[np.ix_(on, on)] + np.diag(sigma[on] ** -2), b[on])
+    return theta
+
+
+def _select(G: np.ndarray, b: np.ndarray, parts: dict[str, slice]) -> tuple[float, np.ndarray]:
+    """Give each fault in turn its strongest prior σ, or 0 if the evidence for it is not clear.
+
+    Returns the evidence for all that are left, less `EACH` for each, and σ.
+    """
+    sigma, tried = np.zeros(len(b)), None
+    for _ in range(MOST_SWEEPS):
+        for name, own in parts.items():
+            sigma[own] = 0
+            both = np.c_[G[:, own], b]
+            left = both[own] - G[own] @ _posterior(G, both, sigma)
+            evidence, prior = strongest_prior(left[:, :-1], left[:, -1])
+            if evidence > EACH and (name != "lag" or left[0, -1] > 0):
+                sigma[own] = prior
+        chosen = [sigma[own].any() for own in parts.values()]
+        if chosen == tried or not any(chosen):
+            break
+        tried = chosen
+    volume = np.linalg.slogdet(np.eye(len(b)) + sigma[:, None] * G * sigma)[1]
+    return (b @ _posterior(G, b, sigma) - volume) / 2 - EACH * sum(chosen), sigma
+
+
+class _Parameters:
+    """The faults that a layout can have, as one vector θ."""
+
+    def __init__(self, likelihood: Likelihood, d: np.ndarray) -> None:
+        K, self.level = d.shape[1], float(np.sqrt(np.mean(d**2)))
+        used = (likelihood.pattern[-1] + 1) * likelihood.N
+        T = curves(used, max(min(likelihood.scenes.degree, MOST_ENTRIES // d.size), 1))
+        T = np.pad(T, ((0, 0), (0, K - used)), "edge")
+        paired = likelihood.N == 2
+        sign = np.where(np.arange(K) % 2, -1.0, 1.0) if paired else np.ones(K)
+        # The likelier of two faults that look alike comes first.
+        self.shapes = {"ambient": T[:1], "gain": T[1:] - T[1:, :1], "lag": T[:1]}
+        if paired:
+            self.shapes |= {"arms": sign[None] / 2, "offset": sign * T}
+        elif likelihood.N == 1 and not likelihood.shown.all_on.size:  # For masks it is a gain.
+            self.shapes["offset"] = T[1:]
+        ends = np.cumsum([len(shape) for shape in self.shapes.values()])
+        self.parts = dict(zip(self.shapes, map(slice, [0, *ends], ends), strict=False))
+        self.count = ends[-1]
+
+    def faults(self, theta: np.ndarray) -> Faults:
+        curve = {name: theta[own] @ self.shapes[name] for name, own in self.parts.items()}
+        arms = curve.get("arms", np.zeros(2))[:2]
+        odds = max(float(curve["lag"][0]), 0.0)  # a / (1 − a), in which `undo` is linear
+        return Faults(
+            np.exp(curve["gain"].clip(-MOST_GAIN, MOST_GAIN)),
+            self.level * float(curve["ambient"][0]),
+            self.level * curve.get("offset", 0.0),
+            min(odds / (1 + odds), MOST_LAG),
+            tuple(np.exp(arms - arms.max()).tolist()),
+        )
+
+    def slopes(self, faults: Faults, e: np.ndarray) -> np.ndarray:
+        """−∂e/∂θ (parameters, detectors, K) at exposures e (detectors, K)."""
+        scale = faults.scale(e.shape[1])
+        light = scale * e + faults.ambient + faults.offset
+        offset = np.broadcast_to(
+            self.level * faults.gain / scale * np.mean(1 / faults.gain), e.shape
+        )
+        factors = {"gain": e, "arms": e, "ambient": offset, "offset": offset}
+        factors["lag"] = (1 - faults.lag) * (previous(faults.apply(e)) - light) / scale
+        return np.concatenate([shape[:, None] * factors[k] for k, shape in self.shapes.items()])
+
+
+def _peakedness(weighted: np.ndarray, likelihood: Likelihood) -> float:
+    """z² of the pixel that stands out most from the weighted residuals (R,).
+
+    An offset looks like a star in one corner. It is believed only as far as it outshines the rest.
+    """
+    r = weighted[likelihood.scene].reshape(likelihood.detectors, -1)
+    power = picture_of(r, likelihood.scenes, likelihood.camera) ** 2
+    return float(power.max() / (power.mean() + 1e-30))
+
+
+def _lag_from_edges(d: np.ndarray, faults: Faults, likelihood: Likelihood) -> tuple[float, float]:
+    """The G and b of lag in single graded exposures, whose other residuals hardly show it.
+
+    They are those of a parabola through the `roughness` at no lag and at the best of `LAGS`.
+    """
+    e = np.array([(1 - a) * replace(faults, lag=a).undo(d) for a in LAGS])
+    costs = EDGE_TRUST * roughness(likelihood.readings(e), likelihood.scenes, likelihood.camera)
+    best, odds = costs.argmin(), LAGS / (1 - LAGS)
+    other = 0 if best else 3
+    G = 2 * (costs[other] - costs[best]) / (odds[other] - odds[best]) ** 2
+    return G, G * odds[best]
+
+
+def fit_faults(recorded: np.ndarray, likelihood: Likelihood) -> Faults | None:
+    """The faults behind the `recorded` exposures (detectors, channels, K), if any is clear.
+
+    The channels share them, except for the size of their offsets.
+    """
+    d = recorded.mean(axis=1)
+    if not d.any():
+        return None
+    parameters = _Parameters(likelihood, d)
+    parts, theta, faults, doubt = parameters.parts, np.zeros(parameters.count), Faults(), 1.0
+    for _ in range(MOST_STEPS):
+        # J is taken at the expected exposures, as in Fisher's scoring. At the recorded ones, a gain
+        # would seem to help merely by shrinking the residuals.
+        e = faults.undo(d)
+        smooth, steady = likelihood.expected(e)
+        J = likelihood.residuals(
+            parameters.slopes(faults, smooth),
+            parameters.slopes(faults, steady) if likelihood.steady else None,
+        )
+        r = likelihood.residuals(e)
+        w = likelihood.weights(r, parameters.level)
+        tempered = w.copy()
+        tempered[likelihood.scene] /= doubt
+        G, b = (J * tempered) @ J.T, J @ (tempered * (r + theta @ J))
+        if likelihood.N == 1 and likelihood.scenes.graded and not likelihood.scenes.scanning:
+            curvature, pull = _lag_from_edges(d, faults, likelihood)
+            G[parts["lag"], parts["lag"]] += curvature
+            b[parts["lag"]] += pull
+        evidence, sigma = _select(G, b, parts)
+        if sigma[parts["ambient"]].any():  # Lag dims the first exposure, which looks much the same.
+            rival, prior = _select(G, b, {"lag": parts["lag"]} | parts)
+            if rival > evidence + AMBIENT_ODDS:
+                evidence, sigma = rival, prior
+        if evidence < CLEAR - EACH:
+            return None
+        step = _posterior(G, b, sigma) - theta
+        theta, faults = theta + step, parameters.faults(theta + step)
+        left, earlier = r - step @ J, doubt
+        s, _ = likelihood.scales(left, parameters.level)
+        doubt = max(_peakedness(left / s**2, likelihood) / (2 * CLEAR), 1)
+        if step @ G @ step < 1 and doubt < 1.2 * earlier:
+            break
+    return faults if recorded.shape[1] == 1 else _for_each_channel(faults, recorded, likelihood, w)
+
+
+def _for_each_channel(
+    faults: Faults, recorded: np.ndarray, likelihood: Likelihood, w: np.ndarray
+) -> Faults:
+    """The faults with the multiples of their two offsets that fit each channel best."""
+    e = faults.undo(recorded).swapaxes(0, 1)
+    shapes = [
+        np.broadcast_to(b / faults.scale(e.shape[2]), e.shape[1:])
+        for b in (faults.ambient, faults.offset)
+    ]
+    J, r = (likelihood.residuals(v) * np.sqrt(w) for v in (np.array(shapes), e))
+    ambient, offset = 1 + np.linalg.lstsq(J.T, r.T)[0][..., None]
+    return replace(faults, ambient=faults.ambient * ambient, offset=faults.offset * offset)

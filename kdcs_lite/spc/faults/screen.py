@@ -1,0 +1,67 @@
+"""Score tests at "no fault", for whole batches, which spare a sound acquisition the fit.
+
+Each z is the correlation of a residual with what one fault would add to it, times the root of its
+length. So it is 0 ± 1 if that fault is absent.
+"""
+
+import numpy as np
+
+from ..camera import Camera
+from ..exposures import Exposures
+from .edges import roughness
+from .model import previous
+from .scenes import Scenes, curves
+
+SUSPECT = 4.2  # z
+FOR_EACH_DEGREE = 2.5  # z²
+SLIGHT_LAG = 0.05
+
+
+def _cosines(u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    """The cosine of the angle between u and v (..., M)."""
+    return np.vecdot(u, v) / np.sqrt(np.vecdot(u, u) * np.vecdot(v, v) + 1e-300)
+
+
+def _smooth_test(z: np.ndarray) -> np.ndarray:
+    """Neyman's test for a curve of any degree, from the scores (count, k) of orthonormal ones."""
+    return np.cumsum(z * z - FOR_EACH_DEGREE, axis=1).max(axis=1) > SUSPECT**2 - FOR_EACH_DEGREE
+
+
+def odd_readings(y: np.ndarray, scenes: Scenes) -> np.ndarray:
+    """Booleans (count,): whether the residuals of y (count, m) follow time, or each other."""
+    if scenes.scanning:
+        return np.zeros(len(y), bool)
+    y = y.reshape(len(y), scenes.detectors, -1)
+    r = scenes.residual(y)
+    u = np.sign(r)
+    if scenes.graded:  # A scene's neighbouring readings are often alike, so lag needs twice the z.
+        suspect = np.vecdot(u[..., 1:], u[..., :-1]).sum(axis=1) > 2 * SUSPECT * u[0].size ** 0.5
+    else:
+        y, variance = y[..., scenes.rows], np.mean(r**2, axis=2, keepdims=True) + 1e-300
+        gain = np.sum(r * (y - r) / variance, axis=1)
+        gain = (gain - gain.mean(axis=1, keepdims=True)) / (
+            gain.std(axis=1, keepdims=True) + 1e-300
+        )
+        lag = _cosines(r[..., 1:], y[..., :-1] - y.mean(axis=2, keepdims=True)).mean(axis=1)
+        suspect = _smooth_test(gain @ scenes.offsets) | (lag * u[0].size ** 0.5 > SUSPECT)
+    return suspect | _smooth_test(u.sum(axis=1).dot(scenes.offsets) / scenes.detectors**0.5)
+
+
+def odd_edges(y: np.ndarray, scenes: Scenes, camera: Camera) -> np.ndarray:
+    """Booleans (count,): whether undoing a slight lag clears the pictures of y (count, m)."""
+    y = y.reshape(len(y), scenes.detectors, -1)
+    before, after = roughness(np.array([y, y - SLIGHT_LAG * previous(y)]), scenes, camera)
+    return before - after > SUSPECT**2 / 2
+
+
+def odd_sums(shown: Exposures, detectors: int, good: np.ndarray) -> np.ndarray:
+    """Booleans (count,): whether the `good` (count, patterns) sums follow time or the readings."""
+    e = shown.values.mean(axis=1, dtype=float)
+    shape = (len(e), detectors, -1)
+    sums, good = e.sum(axis=2).reshape(shape), good.reshape(shape)
+    last = (e[..., -1].reshape(shape) - sums / e.shape[2]) * good
+    r = (sums - np.sum(sums * good, 2, keepdims=True) / (good.sum(2, keepdims=True) + 1e-30)) * good
+    P = r.shape[2]
+    drift = _cosines(r.sum(axis=1)[:, None], curves(P, min(P // 8, 8)))
+    leak = [_cosines(r[..., 1:], v).sum(axis=1) for v in (last[..., 1:], last[..., :-1])]
+    return abs(np.c_[drift, np.transpose(leak) / detectors**0.5]).max(axis=1) * P**0.5 > SUSPECT
