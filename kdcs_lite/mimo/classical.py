@@ -12,8 +12,9 @@ from ..kernels import search, tree
 from ..nn import NormalEquations
 from .constellations import Constellation
 from .detector import Decide, Recordable
-from .ep import EP, scaled, stand_in
+from .ep import EP
 from .problem import Decision, Problem
+from .soft_bits import cavity, exp, scaled, stand_in
 
 MOST_POINTS = 1 << 24  # for an exhaustive search
 ROUTINE_POINTS = 1 << 16  # up to which it is the default
@@ -51,9 +52,8 @@ class Linear(Recordable):
             # Σ_ii G_ii is 1 / sin² of the angle between a column and all the others.
             spread = Sigma_ii * anp.sum(A * A, axis=1)
             Sigma_ii = anp.where((spread > 0) & (spread < 1e12), Sigma_ii, np.nan)
-        precision = 1 / Sigma_ii[:, None]
-        nu = anp.reshape(mu * precision - gamma[:, None], (count, n))
-        tau = anp.reshape(np.broadcast_to(precision - lam[:, None], mu.shape), (count, n))
+        nu, tau = cavity(mu, Sigma_ii[:, None], lam[:, None], gamma[:, None])
+        nu, tau = (anp.reshape(np.broadcast_to(a, mu.shape), (count, n)) for a in (nu, tau))
         log_p = constellation.log_likelihood(nu, tau)
         return Decision.of(log_p if prior is None else log_p + prior)
 
@@ -82,9 +82,8 @@ class KBest:
         A, y = problem.A * scale[:, None], problem.y * scale
         system, (lam, gamma) = NormalEquations(A, y), stand_in(constellation, (batch, n), *prior)
         mu, Sigma_ii, Sigma = system.solve_whole(lam, system.b + gamma)
-        log_p = constellation.log_likelihood(mu / Sigma_ii - gamma, 1 / Sigma_ii - lam)
-        log_p, p = scaled(sum(prior, log_p))
-        log_p = np.moveaxis(log_p - np.log(p.sum(axis=0)), 0, 2)
+        log_p = scaled(constellation.log_likelihood(*cavity(mu, Sigma_ii, lam, gamma)), *prior)
+        log_p = np.moveaxis(log_p - np.log(exp(log_p).sum(axis=0)), 0, 2)
         white = A, y, problem.noise / s2, problem.error / s2
         found, lost, best = tree.k_best(
             (mu, Sigma, log_p), white, constellation.coordinates, self.k

@@ -20,6 +20,7 @@ from ..training.distillation import Stage, squared_norms
 from ..unrolled.sources import Arrays
 from .detector import Detector
 from .problem import Decision, Problem
+from .soft_bits import cavity, hedged, relative_residual, stand_in
 
 
 def psi(s: Any, t: Any, levels: np.ndarray) -> Any:
@@ -64,7 +65,7 @@ class DetNet(Detector, name="detnet"):
             raise InputError(f"DetNet is for BPSK, QPSK and QAM: train ep for {self.modulation}")
 
     def shapes(self, n: int) -> dict[str, tuple[int, ...]]:
-        """The shape of each weight. `mse` is the last x's error, which scales the soft bits."""
+        """The shape of each weight. `mse` is the last x's error, which the soft bits count."""
         z, heads = 8 * n, 3 * n
         layer = {"W1": (5 * n, z), "b1": (z,), "W23": (z, heads), "b23": (heads,), "t": ()}
         return {"mse": ()} | {f"{l}.{k}": s for l in range(self.stages) for k, s in layer.items()}
@@ -118,7 +119,22 @@ class DetNet(Detector, name="detnet"):
         return float(wrong + 1e-6 * super().error(estimate, x))
 
     def decide(self, params: Params, problem: Problem, prior: Any = None) -> Decision:
-        """−(x − a)² / (2 mse) for each level a. It takes x's error as Gaussian, which is rough."""
-        x = self.estimate(params, **problem._asdict())
-        log_p = -((x - self.constellation.levels[:, None, None]) ** 2) / (2 * params["mse"])
-        return Decision.of(log_p if prior is None else log_p + prior)
+        """The levels nearest to the last x. Soft bits come from cancelling the others' x.
+
+        Each is taken to be off by a variance v: `mse`, or more if the residual shows more.
+        """
+        constellation, x = self.constellation, self.estimate(params, **problem._asdict())
+        system, m = problem.whitened(constellation), problem.y.shape[1]
+        rho = relative_residual(problem, x, constellation)
+        gain = (energy(problem.A) / (m * problem.variance(constellation)))[:, None] + 1e-30
+        v = anp.maximum((rho - 1) / gain, params["mse"])
+
+        def likelihood(lam: Any, gamma: Any) -> Any:
+            posterior = system.solve(lam, system.b + gamma)
+            return constellation.log_likelihood(*cavity(*posterior, lam, gamma))
+
+        own = likelihood(np.broadcast_to(1 / v, x.shape), x / v)
+        linear = likelihood(*stand_in(constellation, x.shape, prior))
+        log_p = hedged(own, linear, rho, m, prior)
+        nearest = -((x - constellation.levels[:, None, None]) ** 2)
+        return Decision(log_p, (nearest if prior is None else log_p).argmax(axis=0))

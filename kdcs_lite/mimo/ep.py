@@ -13,7 +13,7 @@ The publication skips an entry's update where 1/v − τ < 0. Bounding λ* inste
 and leaves no jump for gradients to miss.
 
 Each stage has its own β, κ, floor and a factor c on the precision of the noise. Arrays are
-(batch, n), and (levels, batch, n) for p.
+(batch, n), and (levels, batch, entries) for p. A prior multiplies p, and gives the first (γ, λ).
 """
 
 import math
@@ -30,38 +30,21 @@ from ..unrolled.sources import Arrays
 from .constellations import Constellation
 from .detector import Detector
 from .problem import Decision, Problem
+from .soft_bits import FLOOR, cavity, exp, hedged, relative_residual, scaled, stand_in
 
 STEP = 0.3  # the classical β
-FLOOR = 1e-4  # the classical least v, over the mean energy of an entry
 LEAST = 0.1  # the least λ*, times that energy
 CROSS_ENTROPY = 1e-3  # its weight in the loss
 
 
-def scaled(log_p: Any) -> tuple[Any, Any]:
-    """log p and p (levels, batch, entries), scaled to make each entry's largest p 1."""
-    log_p = log_p - anp.max(constant(log_p), axis=0)
-    return log_p, anp.exp(anp.maximum(log_p, -100))  # Underflow is slow, and changes nothing.
-
-
-def stand_in(constellation: Constellation, shape: tuple[int, ...], prior: Any = None) -> Any:
-    """λ and γ, of shape (batch, n): the Gaussians with the means and variances of the prior."""
-    entries = shape[1] // len(constellation.coordinates)
-    p = np.ones((len(constellation.levels), 1, entries)) if prior is None else scaled(prior)[1]
-    x, v = constellation.moments(p)
-    lam = 1 / anp.maximum(v, FLOOR * constellation.energy)
-    if prior is None:  # Rounding must not give a symmetric constellation a mean.
-        x = np.where(x**2 * lam < 1e-20, 0, x)
-    return np.broadcast_to(lam, shape), np.broadcast_to(lam * x, shape)
-
-
 class Belief(NamedTuple):
-    """One stage: the λ and γ that it took, and the scaled log p, mean and variance that it gave."""
+    """One stage: the λ and γ that it took, its cavity's log likelihoods, and its log p and x."""
 
     lam: Any
     gamma: Any
+    likelihood: Any
     log_p: Any
     x: Any
-    v: Any
 
 
 @dataclass(frozen=True)
@@ -108,7 +91,7 @@ class EP(Detector, name="ep"):
         *early, last = self.beliefs(params, system)
         # The soft bits have a sharpness of their own, which changes no decision.
         log_p = anp.exp(params["sharpness"]) * constant(last.log_p)
-        log_p = log_p - anp.log(anp.sum(anp.exp(anp.maximum(log_p, -100)), axis=0))
+        log_p = log_p - anp.log(anp.sum(exp(log_p), axis=0))
         stages = [Stage(belief.x, fidelity) for belief in early]
         return [*stages, Posterior(last.x, fidelity, anp.swapaxes(log_p, 0, 1))]
 
@@ -121,21 +104,28 @@ class EP(Detector, name="ep"):
         for i in range(self.stages):
             # (c G + diag λ)⁻¹ = (G + diag λ/c)⁻¹ / c
             mu, Sigma = system.solve(lam / c[i], system.b + gamma / c[i])
-            precision = c[i] / Sigma
-            tau, nu = precision - lam, precision * mu - gamma
-            log_p = kappa[i] * constellation.log_likelihood(nu, tau)
-            log_p, p = scaled(log_p if prior is None else log_p + prior)
-            x, v = constellation.moments(p)
-            beliefs.append(Belief(lam, gamma, log_p, x, v))
+            nu, tau = cavity(mu, Sigma / c[i], lam, gamma)
+            likelihood = constellation.log_likelihood(nu, tau)
+            log_p = scaled(kappa[i] * likelihood, prior)
+            x, v = constellation.moments(exp(log_p))
+            beliefs.append(Belief(lam, gamma, likelihood, log_p, x))
             wanted = anp.maximum(1 / anp.maximum(v, floor[i] * energy) - tau, LEAST / energy)
             gamma = gamma + beta[i] * (x * (tau + wanted) - nu - gamma)
             lam = lam + beta[i] * (wanted - lam)
         return beliefs
 
     def decide(self, params: Params, problem: Problem, prior: Any = None) -> Decision:
-        """The last stage's likeliest levels."""
-        last = self.beliefs(params, problem.whitened(self.constellation), prior)[-1]
-        return Decision.of(anp.exp(params["sharpness"]) * last.log_p)
+        """The last stage's likeliest levels. Its soft bits are hedged by the first stage's."""
+        beliefs = self.beliefs(params, problem.whitened(self.constellation), prior)
+        first, last, (_, log_kappa, _, log_c) = beliefs[0], beliefs[-1], params["stages"]
+        # The first stage is LMMSE, but for a learned c: it must not be surer than that.
+        linear = first.likelihood * anp.exp(-anp.maximum(log_c[0], 0))
+        if self.stages == 1:
+            return Decision(scaled(linear, prior), last.log_p.argmax(axis=0))
+        own = anp.exp(params["sharpness"] + log_kappa[-1]) * last.likelihood
+        rho = relative_residual(problem, last.x, self.constellation)
+        log_p = hedged(own, linear, rho, problem.y.shape[1], prior)
+        return Decision(log_p, last.log_p.argmax(axis=0))
 
     def labels(self, x: np.ndarray, observed: Arrays) -> Arrays:
         """`sent` (batch, levels, n): 1 for the level that each entry has, and otherwise 0."""

@@ -15,6 +15,8 @@ from kdcs_lite import InputError, mimo, nn, training
 from kdcs_lite.mimo import Constellation, Link
 from kdcs_lite.mimo.detnet import psi
 from kdcs_lite.mimo.fit import Transmissions
+from kdcs_lite.mimo.problem import real_form
+from kdcs_lite.mimo.soft_bits import DOUBT, TEMPER, TRUST
 from kdcs_lite.unrolled.objective import Objective
 
 
@@ -90,9 +92,19 @@ def test_ep_equals_the_iteration_in_means_and_variances(rng):
         v = np.minimum(v, 1 / (1 / h2 + 0.1))
         gamma = 0.3 * (mean / v - t / h2) + 0.7 * gamma
         lam = 0.3 * (1 / v - 1 / h2) + 0.7 * lam
-    np.testing.assert_allclose(
-        mimo.detect(H, y, "bpsk", 2, 0, "ep").llr.ravel(), -2 * t / h2, rtol=1e-6
-    )
+    network = mimo.EP(10, "bpsk")
+    problem = real_form(H[None], y[None], np.full(1, 2.0), np.zeros(1), network.constellation)
+    log_p = network.estimate(network.initial_params(), **problem._asdict())[0]
+    np.testing.assert_allclose(log_p[1] - log_p[0], -2 * t / h2, rtol=1e-6)
+
+    # Its soft bits: each hypothesis takes the likeliest of three accounts of it.
+    linear = mimo.detect(H, y, "bpsk", 2, 0, "lmmse").llr.ravel()
+    z = (np.mean((y - H @ mean) ** 2) / 2 - 1) * 3**0.5
+    accounts = [(-2 * t / h2, TRUST - DOUBT * z), (-2 * TEMPER * t / h2, 0), (linear, 0)]
+    one, zero = (np.max([np.minimum(s * a, 0) + w for a, w in accounts], 0) for s in (1, -1))
+    found = mimo.detect(H, y, "bpsk", 2, 0, "ep")
+    np.testing.assert_allclose(found.llr.ravel(), one - zero, rtol=1e-6, atol=1e-12)
+    assert np.array_equal(found.symbols[0], np.sign(mean))
 
 
 @pytest.mark.parametrize("detector", mimo.DETECTORS)
