@@ -19,6 +19,8 @@ from .soft_bits import cavity, exp, scaled, stand_in
 MOST_POINTS = 1 << 24  # for an exhaustive search
 ROUTINE_POINTS = 1 << 16  # up to which it is the default
 MOST_BRANCHES = 1 << 14
+# The EP that guides the default's search. Its least variance is a share of the squared spacing.
+GUIDE_STAGES, GUIDE_STEP, GUIDE_FLOOR = 4, 0.5, 0.12
 
 
 @dataclass(frozen=True)
@@ -72,15 +74,23 @@ class ExpectationPropagation(Recordable):
 
 @dataclass(frozen=True)
 class KBest:
-    """A tree search that keeps the k best branches."""
+    """A tree search that keeps the k best branches, as `kernels.tree` describes it.
+
+    The entries that a branch has not fixed are Gaussian, with the (γ, λ) of `stand_in`. Where a
+    branch is dropped, they take the probabilities of that linear detector.
+    """
 
     k: int = 128
 
+    def stand_in(self, system: NormalEquations, constellation: Constellation, *prior: Any) -> Any:
+        """λ and γ (batch, n), for a system of unit noise."""
+        return stand_in(constellation, system.b.shape, *prior)
+
     def __call__(self, problem: Problem, constellation: Constellation, *prior: Any) -> Decision:
-        s2, (batch, _, n) = problem.variance(constellation), problem.A.shape
-        scale = s2[:, None] ** -0.5
-        A, y = problem.A * scale[:, None], problem.y * scale
-        system, (lam, gamma) = NormalEquations(A, y), stand_in(constellation, (batch, n), *prior)
+        s2 = problem.variance(constellation)
+        A, y = problem.A / np.sqrt(s2)[:, None, None], problem.y / np.sqrt(s2)[:, None]
+        system = NormalEquations(A, y)
+        lam, gamma = self.stand_in(system, constellation, *prior)
         mu, Sigma_ii, Sigma = system.solve_whole(lam, system.b + gamma)
         log_p = scaled(constellation.log_likelihood(*cavity(mu, Sigma_ii, lam, gamma)), *prior)
         log_p = np.moveaxis(log_p - np.log(exp(log_p).sum(axis=0)), 0, 2)
@@ -109,7 +119,18 @@ def maximum_likelihood(
 
 @dataclass(frozen=True)
 class Auto(KBest):
-    """An exhaustive search of small systems, and K-best for the rest."""
+    """An exhaustive search of small systems. For the rest, K-best with the Gaussians of EP.
+
+    Those know the constellation's bounds, and what the other entries rule out. A high floor on
+    their variances keeps EP from settling on one x, so that choice is left to the search.
+    """
+
+    def stand_in(self, system: NormalEquations, constellation: Constellation, *prior: Any) -> Any:
+        """The λ and γ that a few cautious stages of EP reach."""
+        network = EP(GUIDE_STAGES, constellation)
+        floor = GUIDE_FLOOR * constellation.spacing**2 / constellation.energy
+        params = network.initial_params(step=GUIDE_STEP, floor=floor)
+        return network.beliefs(params, system, *prior)[-1][:2]
 
     def __call__(self, problem: Problem, constellation: Constellation, *prior: Any) -> Decision:
         bits = problem.A.shape[2] // constellation.axes * constellation.bits_per_symbol

@@ -119,6 +119,11 @@ class Constellation:
         return float(np.mean(self.coordinates**2))
 
     @cached_property
+    def spacing(self) -> float:
+        """The least distance between two symbols."""
+        return float(np.sort(abs(self.levels[:, None] - self.levels))[:, 1].min())
+
+    @cached_property
     def labels(self) -> np.ndarray:
         """(levels, bits in an entry): the label of each level."""
         return _counting(self.bits_per_symbol // self.parts)

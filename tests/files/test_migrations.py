@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from stored import runs
+from stored import kinds, runs
 
 from kdcs_lite import InputError, design, experiments, files, mimo, operators, spc
 from kdcs_lite.experiments.runner import unfinished
@@ -39,7 +39,7 @@ def test_calibration(expected):
 @pytest.mark.parametrize("name", ["ep", "detnet"])
 def test_detectors(expected, name):
     model = mimo.Model.load(STORED / f"{name}.npz")
-    llr = mimo.detect(expected["H"], expected["y"], "qpsk", 0.3, detector=model).llr
+    llr = kinds.own_llr(model, expected["H"], expected["y"])
     np.testing.assert_allclose(llr, expected[name], atol=1e-3)
 
 

@@ -85,10 +85,23 @@ def detector(recipe, link):
     return mimo.train(link, (3, 6), preset=recipe, steps=20)
 
 
+def own_llr(model, H, y):
+    """The network's own soft bits for QPSK, which the releases returned. They fix its decisions."""
+    qpsk, count = mimo.Constellation("qpsk"), len(y)
+    problem = mimo.problem.real_form(H, y, np.full(count, 0.3), np.zeros(count), qpsk)
+    out = model.unrolled.run(problem._asdict())
+    if isinstance(model.network, mimo.EP):
+        llr = qpsk.llr(out.swapaxes(0, 1))
+    else:
+        llr = qpsk.llr(-((out - qpsk.levels[:, None, None]) ** 2) / (2 * model.params["mse"]))
+    assert np.array_equal(mimo.detect(H, y, "qpsk", 0.3, detector=model, force=True).bits, llr > 0)
+    return llr
+
+
 def soft_bits(model):
     H = normal(5, 2, 1, 2) @ [1, 1j]
     y = H[..., 0] * (1 - 1j) / np.sqrt(2) + 0.3 * np.flip(normal(5, 2))
-    return mimo.detect(H, y, "qpsk", 0.3, detector=model, force=True).llr
+    return own_llr(model, H, y)
 
 
 def allocation(prior, **training):
