@@ -51,7 +51,7 @@ static void NAME(real *out, real *L, const real *G, const real *d, const real *r
             real sum = G[i * n + j] + (i == j ? d[i] : 0);
             for (long k = 0; k < j; k++)
                 sum -= L[i * n + k] * L[j * n + k];
-            L[i * n + j] = i == j ? sqrt(sum) : sum / L[j * n + j];
+            L[i * n + j] = i == j ? (real)sqrt((double)sum) : sum / L[j * n + j];
         }
     for (long i = 0; i < 2 * n; i++)
         out[i] = 0;
