@@ -25,7 +25,9 @@ API = {
         Model.load Live Live.add Live.picture score trust_figure GeneralModel general.solve
         general.error_bounds design PatternDesign""",
     "mimo": """detect Detection Constellation Link rayleigh measured_channels error_rates Point
-        save_error_rates train Recipe EP DetNet Model Model.save Model.load""",
+        save_error_rates train Recipe EP DetNet Model Model.save Model.load calibrate Radio
+        Radio.random Radio.antennas Radio.save Radio.load Recording simulate estimate_channel
+        ChannelEstimate""",
     "design": """fit Design Design.matrix Design.recover Design.save Design.load make_decoder Task
         draw_matrix uniform proportional iterative best_allocation L1 L1.in_basis
         learn SpikeSlab SpikeSlab.fit

@@ -29,6 +29,7 @@ DOCS = Path(__file__).parent.parent / "docs"
         "mimo.md",
         "networks.md",
         "patterns.md",
+        "radio.md",
         "replay.md",
         "sparse.md",
         "spectra.md",

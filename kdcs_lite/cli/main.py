@@ -14,6 +14,7 @@ from . import (
     design,
     export,
     mimo,
+    mimo_radio,
     reproduce,
     spc_acquire,
     spc_design,
@@ -34,7 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = spc.add_subparsers(required=True, metavar="COMMAND")
     for module in (spc_acquire, spc_design, spc_learn, spc_images):
         module.add_commands(commands)
-    mimo.add_commands(groups)
+    mimo_radio.add_commands(mimo.add_commands(groups))
     design.add_commands(groups)
     reproduce.add_commands(groups)
     export.add_commands(groups)

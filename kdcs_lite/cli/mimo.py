@@ -7,7 +7,7 @@ from .common import Args, Parser, add_command, add_text_options, check_output, n
 from .training_options import add_budget, changed_recipe, resumable
 
 if TYPE_CHECKING:
-    from ..mimo import Constellation, Link
+    from ..mimo import Constellation, Link, Recording
 
 MODULATIONS = ("bpsk", "qpsk", "8psk", "16psk", "16qam", "64qam", "256qam")
 DETECTORS = ("auto", "zf", "lmmse", "ep", "kbest", "ml")
@@ -16,7 +16,8 @@ MODULATION_HELP = f"{', '.join(MODULATIONS)}, or a file of your own points in th
 K_HELP = "the branches that kbest and auto keep (default 128)"
 
 
-def add_commands(groups: Any) -> None:
+def add_commands(groups: Any) -> Any:
+    """Returns the group's commands, for others to join."""
     parser = groups.add_parser("mimo", help="MIMO detection")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -30,6 +31,7 @@ def add_commands(groups: Any) -> None:
     add("--channel-error-var", default="0", metavar="E", help="likewise, for the channel's entries")
     add("--noise-cov", metavar="FILE", help="(..., rx, rx), of noise and interference; replaces V")
     add("--prior", metavar="FILE", help="soft bits (..., tx, bits); llr is then extrinsic")
+    add("--calibration", metavar="FILE", help="the radio's, from `kdcs mimo calibrate`")
     which = parser.add_mutually_exclusive_group()
     which.add_argument(
         "--detector",
@@ -60,11 +62,14 @@ def add_commands(groups: Any) -> None:
         default="ep",
         help="default ep; paper is DetNet with the paper's distillation losses",
     )
-    add("--snr", required=True, nargs=2, type=float, metavar=("LOW", "HIGH"), help="in dB")
+    add("--snr", nargs=2, type=float, metavar=("LOW", "HIGH"), help="in dB")
     add("--teacher", metavar="MODEL", help="distil from this model")
     add("--out", required=True, help="the model, a .npz file")
     add_budget(parser, "400 steps for ep, 1,000 for detnet")
-    _add_link(parser)
+    add_link(parser, simulated=False)
+    group = parser.add_argument_group("a recording through --channels, in place of an SNR")
+    add_recording(group, required=False)
+    group.add_argument("--calibration", metavar="FILE", help="default: found from the recording")
 
     parser = add_command(commands, "ber", ber)
     add = parser.add_argument
@@ -81,16 +86,28 @@ def add_commands(groups: Any) -> None:
     add("--errors", type=int, default=200, help="vectors in error that end a point (default 200)")
     add("--max-vectors", type=int, default=100_000, help="or this many in all (default 100,000)")
     add("--out", required=True, metavar="NAME", help="writes NAME.csv, NAME.json and NAME.png")
-    _add_link(parser)
+    add_link(parser)
+    return commands
 
 
-def _add_link(parser: Parser) -> None:
+def add_recording(parser: Any, required: bool) -> None:
+    """What a recording holds beside its channels and modulation."""
+    add = parser.add_argument
+    add("--received", required=required, metavar="FILE", help="the recorded vectors (..., rx)")
+    add("--sent", metavar="FILE", help="their symbols (..., tx) or bits, if they are known")
+    add("--noise-var", required=required, metavar="V", help="a number, or a file, as for detect")
+    add("--channel-error-var", default="0", metavar="E", help="likewise, for the channel's entries")
+
+
+def add_link(parser: Parser, simulated: bool = True) -> None:
     add_text_options(parser)
     add = parser.add_argument_group("the link").add_argument
     add("--tx", type=int, help="transmit antennas")
     add("--rx", type=int, help="receive antennas")
     add("--modulation", required=True, type=str.lower, choices=MODULATIONS, help="with Gray labels")
-    add("--convention", required=True, choices=("receive", "ebn0", "detnet"), help="of the SNR")
+    add(
+        "--convention", required=simulated, choices=("receive", "ebn0", "detnet"), help="of the SNR"
+    )
     add("--real", action="store_true", help="real channels and noise, for BPSK")
     add("--correlation", type=float, default=0.0, help="of neighbouring antennas")
     add("--channels", metavar="FILE", help="measured ones (..., rx, tx), in place of Rayleigh's")
@@ -101,7 +118,7 @@ def _add_link(parser: Parser) -> None:
     add("--seed", type=int, default=0, help="of the draws")
 
 
-def _link(args: Args) -> "Link":
+def take_link(args: Args) -> "Link":
     from ..mimo import Link, measured_channels
 
     measured, rx, tx = None, args.rx, args.tx
@@ -125,6 +142,31 @@ def _constellation(args: Args) -> "Constellation":
         return Constellation(text.lower())
     with naming(text):
         return Constellation.of(take(text, args))
+
+
+def number_or_file(text: str | None, args: Args) -> Any:
+    try:
+        return text and float(text)
+    except ValueError:
+        return take(str(text), args)
+
+
+def recording_files(args: Args) -> tuple[str | None, ...]:
+    variances = args.noise_var, args.channel_error_var
+    return args.channels, args.received, args.sent, args.modulation, *variances
+
+
+def take_recording(args: Args) -> "Recording":
+    from ..mimo import Recording
+
+    if None in (args.channels, args.received, args.noise_var):
+        raise InputError("a recording needs --channels, --received and --noise-var")
+    files = recording_files(args)[:3]
+    H, y, sent = (path and take(path, args) for path in files)
+    V, E = (number_or_file(text, args) for text in (args.noise_var, args.channel_error_var))
+    settings = _constellation(args), V, E, sent
+    with naming(", ".join(filter(None, files))):
+        return Recording(H, y, *settings, skip_non_finite=args.skip_non_finite, axes=args.axes)
 
 
 def modulate(args: Args) -> None:
@@ -155,20 +197,17 @@ def detect(args: Args) -> None:
     from .. import mimo
     from ..files import atomic_write
 
-    def number_or_file(text: str | None) -> Any:
-        try:
-            return text and float(text)
-        except ValueError:
-            return take(text, args)
-
     variances = (args.noise_var, args.channel_error_var)
     files = (args.channels, args.received, args.noise_cov, args.prior)
-    check_output(args.out, (".npz",), (*files, args.model, args.modulation, *variances))
+    check_output(
+        args.out, (".npz",), (*files, args.model, args.calibration, args.modulation, *variances)
+    )
     H, y, S, prior = (path and take(path, args) for path in files)
-    settings = (_constellation(args), *map(number_or_file, variances))
+    settings = (_constellation(args), *(number_or_file(text, args) for text in variances))
     detector = mimo.Model.load(args.model) if args.model else args.detector
     options = {"k": args.k, "axes": args.axes, "force": args.force}
-    with naming(", ".join(filter(None, (*files, args.model)))):
+    options["calibration"] = mimo.Radio.load(args.calibration) if args.calibration else None
+    with naming(", ".join(filter(None, (*files, args.model, args.calibration)))):
         result = mimo.detect(
             H, y, *settings, detector, args.skip_non_finite, noise_cov=S, prior=prior, **options
         )
@@ -181,21 +220,29 @@ def detect(args: Args) -> None:
 
 
 def train(args: Args) -> None:
-    """Train unrolled EP or DetNet on a simulated link.
+    """Train unrolled EP or DetNet on a simulated link, or on a recording.
 
+    A model trained on a recording holds the radio's calibration, and `detect` applies it.
     After an interruption, the same command goes on from its checkpoint.
     """
     from .. import mimo
 
-    check_output(args.out, (".npz",), (args.channels, args.teacher))
+    check_output(args.out, (".npz",), (*recording_files(args), args.teacher, args.calibration))
     recipe = changed_recipe(
         mimo.PRESETS[args.preset], mimo.PRESETS["paper"].distillation, "network", args
     )
-    link, teacher = _link(args), mimo.Model.load(args.teacher) if args.teacher else None
+    recorded = args.received or args.sent or args.noise_var
+    if not (recorded or (args.snr and args.convention)):
+        raise InputError("give --snr and --convention, or a recording with --received")
+    if recorded and (args.sigma or args.pilots or args.correlation):
+        raise InputError("a recording takes no --sigma, --pilots or --correlation")
+    link = take_recording(args) if recorded else take_link(args)
+    teacher = mimo.Model.load(args.teacher) if args.teacher else None
     with resumable(args.out) as checkpoint:
         model = mimo.train(
             link,
-            tuple(args.snr),
+            args.snr and tuple(args.snr),
+            calibration=mimo.Radio.load(args.calibration) if args.calibration else None,
             preset=recipe,
             teacher=teacher,
             steps=args.steps,
@@ -221,7 +268,7 @@ def ber(args: Args) -> None:
     from ..mimo.reports import SUFFIXES, table
 
     stem = stem_for(args.out, SUFFIXES, (args.channels, *args.models))
-    link, detectors = _link(args), {name: name for name in args.detectors}
+    link, detectors = take_link(args), {name: name for name in args.detectors}
     for path in args.models:
         detectors[path] = model = mimo.Model.load(path)
         with naming(path):

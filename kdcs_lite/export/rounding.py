@@ -31,6 +31,8 @@ def check_exportable(model: object) -> None:
             "only a camera model (spc.Model), a trained detector (mimo.Model) or your own network "
             f"(unrolled.Model) can be exported, not a {kind.__module__}.{kind.__name__}"
         )
+    if isinstance(model, mimo.Model) and model.calibration:
+        raise InputError("an export cannot apply the radio's calibration that this model holds")
 
 
 def has_weights(model: Any) -> bool:

@@ -1,5 +1,6 @@
 """MIMO detection with an inexact channel: classical and learned detectors, and error rates."""
 
+from .calibration import calibrate
 from .channels import measured_channels, rayleigh
 from .classical import DETECTORS
 from .constellations import Constellation
@@ -10,23 +11,32 @@ from .error_rates import Point, error_rates
 from .fit import PRESETS, Recipe, train
 from .link import Link
 from .model import Model
+from .pilots import ChannelEstimate, estimate_channel
+from .radio import Radio
+from .recordings import Recording, simulate
 from .reports import save_error_rates
 
 __all__ = [
     "DETECTORS",
     "EP",
     "PRESETS",
+    "ChannelEstimate",
     "Constellation",
     "DetNet",
     "Detection",
     "Link",
     "Model",
     "Point",
+    "Radio",
     "Recipe",
+    "Recording",
+    "calibrate",
     "detect",
     "error_rates",
+    "estimate_channel",
     "measured_channels",
     "rayleigh",
     "save_error_rates",
+    "simulate",
     "train",
 ]

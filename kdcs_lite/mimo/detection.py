@@ -23,6 +23,7 @@ from .detector import ENTRIES_AT_ONCE, REPLAYED_AT_ONCE, Decide, Recordable, ent
 from .inputs import prior_bits, stated
 from .misfit import check_detections
 from .problem import Decision, Problem, real_form
+from .radio import Radio
 from .searches import Received, residual_ratio
 
 MOST_AT_ONCE = 2048  # vectors
@@ -95,6 +96,7 @@ def detect(
     *,
     noise_cov: ArrayLike | None = None,
     prior: ArrayLike | None = None,
+    calibration: Radio | None = None,
     k: int | None = None,
     axes: Axes | None = None,
     force: bool = False,
@@ -121,6 +123,8 @@ def detect(
         E[w wᴴ], for the noise and all interference. It takes the place of `noise_var`.
     prior : array_like (..., tx, bits in a symbol), optional
         log P(1)/P(0) from a decoder. The decisions count them, and `llr` is then extrinsic.
+    calibration : Radio, optional
+        From `calibrate`. By default, that of a model that was trained on a recording.
     k : int, optional
         The branches that "kbest" and "auto" keep: 128 by default.
     axes : str, optional
@@ -152,7 +156,9 @@ def detect(
     if not cmath.isfinite(np.vdot(H, H) + np.vdot(y, y)):
         good &= finite_items(H, 2, "channels", skip_non_finite)
         good &= finite_items(y, 1, "received vectors", skip_non_finite)
-    received = stated(H, y, constellation, noise_var, channel_error_var, noise_cov)
+    radio = calibration or getattr(chosen, "calibration", None)
+    notes += tuple(radio.findings.get("notes", ())) if radio else ()
+    received = stated(H, y, constellation, noise_var, channel_error_var, noise_cov, radio)
     if prior is not None:
         prior = prior_bits(prior, (*shape, H.shape[-1], constellation.bits_per_symbol))
     items = good.ravel().nonzero()[0]

@@ -1,4 +1,4 @@
-"""Training a detector on a simulated link, alone or from a teacher."""
+"""Training a detector on a simulated link or a recording, alone or from a teacher."""
 
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -13,10 +13,15 @@ from ..nn import Schedule
 from ..training import SOFT_TARGETS, Distillation
 from ..training.checkpoints import Checkpoint
 from ..unrolled.sources import Arrays
+from .calibration import calibrated
+from .constellations import Constellation
 from .detnet import DetNet
 from .ep import EP
+from .inputs import stated
 from .link import Link
 from .model import Model
+from .radio import Radio, real_vector, times
+from .recordings import Recording
 
 HELD_VECTORS = 4000  # for validation, or a batch if that is larger
 HELD_BYTES = 256 << 20  # the most that their channels may take
@@ -111,10 +116,52 @@ class Transmissions(unrolled.Source):
         return self.link.receive(truth["H"], truth["indices"], truth["snr_db"], rng)._asdict()
 
 
+@dataclass(frozen=True)
+class Retransmissions(unrolled.Source):
+    """New symbols through the recorded channels A (count, m, n), whitened and in real form.
+
+    Their noise is drawn from the recorded `residuals` (count, m), or is Gaussian if those are
+    unknown. A detector's own decisions are never its labels, which would only confirm its errors.
+    """
+
+    A: np.ndarray
+    residuals: np.ndarray | None
+    link: Link
+    dtype: type = np.float64
+
+    @classmethod
+    def of(cls, recording: Recording, radio: Radio, link: Link, dtype: type) -> "Retransmissions":
+        """From as many vectors as HELD_BYTES allows, as the calibration presents them."""
+        given, x = recording.sample(max(HELD_BYTES // (64 * link.rx * link.tx), 1))
+        c = link.constellation
+        problem = stated(given.H, given.y, c, given.V, given.E, radio=radio)[:].problem()
+        scale = problem.variance(c)[:, None] ** -0.5
+        A = (problem.A * scale[..., None]).astype(np.float32)
+        return cls(A, x if x is None else problem.y * scale - times(A, real_vector(x)), link, dtype)
+
+    def draw(self, count: int, step: int, rng: np.random.Generator) -> Arrays:
+        """The symbols "x", and the "channel" that each meets."""
+        c = self.link.constellation
+        x = c.real_form(rng.integers(len(c.levels), size=(count, self.link.tx * c.parts)))
+        return {"x": x.astype(self.dtype), "channel": rng.integers(len(self.A), size=count)}
+
+    def observe(self, truth: Arrays, rng: np.random.Generator) -> Arrays:
+        """What the receiver has: "A", "y", "noise" and "error"."""
+        A, count = self.A[truth["channel"]], len(truth["x"])
+        w = (
+            rng.normal(size=A.shape[:2])
+            if self.residuals is None
+            else rng.choice(self.residuals, count)
+        )
+        y = (times(A, truth["x"]) + w).astype(A.dtype)
+        return {"A": A, "y": y, "noise": np.ones(count), "error": np.zeros(count)}
+
+
 def train(
-    link: Link,
-    snr_db: tuple[float, float],
+    link: Link | Recording,
+    snr_db: tuple[float, float] | None = None,
     *,
+    calibration: Radio | None = None,
     preset: str | Recipe = "ep",
     teacher: Model | None = None,
     steps: int | None = None,
@@ -127,9 +174,12 @@ def train(
 
     Parameters
     ----------
-    link : Link
+    link : Link or Recording
+        A recording gives its own channels, radio and noise.
     snr_db : tuple of float
-        In the link's convention.
+        In the link's convention. A recording takes none.
+    calibration : Radio, optional
+        Of a recording's radio. By default `calibrate` finds it. The model keeps it for `detect`.
     preset : {"ep", "detnet", "paper"} or Recipe, optional
     teacher : Model, optional
         It meets the same channels and symbols. The recipe's `distillation` says what it does.
@@ -152,16 +202,33 @@ def train(
     (10, 2)
     """
     recipe = checks.named(preset, PRESETS, "preset")
-    if not checks.finite_real(snr_db, "the SNR").size:
-        raise InputError("the SNR needs a lowest and a highest value")
     checks.whole(seed, 0, "the seed")
+    source: unrolled.Source
+    examples: Link | Retransmissions  # what a checkpoint must match
+    if isinstance(link, Recording):
+        if snr_db is not None:
+            raise InputError("a recording is trained on at its own noise: give no SNR")
+        recording, calibration = link, calibration or calibrated(link)
+        modulation = Constellation.of(recording.modulation).name
+        rx, tx = recording.H.shape[-2:]
+        link = Link(tx, rx, modulation, "receive", calibration.real)
+        source = Retransmissions.of(recording, calibration, link, recipe.network.dtype)
+        snr_db = (float(10 * np.log10(np.mean(source.A**2) * link.tx)),) * 2
+        described, examples = link.describe() | {"measured": len(source.A)}, source
+    elif calibration is not None:
+        raise InputError("a simulated link has an ideal radio: a calibration needs a recording")
+    elif snr_db is None or not checks.finite_real(snr_db, "the SNR").size:
+        raise InputError("the SNR needs a lowest and a highest value")
+    else:
+        source = Transmissions(link, snr_db, recipe.network.dtype)
+        described, examples = link.describe(), link
     vector_bytes = 16 * link.rx * link.n
     checks.fits_memory(recipe.batch * vector_bytes, "one batch", "use a smaller one")
     network, plan = replace(recipe.network, modulation=link.modulation), recipe.for_teacher(teacher)
-    source, teacher_source = Transmissions(link, snr_db, network.dtype), None
+    teacher_source = None
     if teacher is not None:
         teacher.check_fits(link.n, link.constellation)
-        if plan.distillation.teacher_observes:
+        if plan.distillation.teacher_observes and isinstance(source, Transmissions):
             error = {name: teacher.link[name] for name in ("sigma", "pilots")}
             teacher_source = replace(source, link=replace(link, **error))
 
@@ -173,7 +240,7 @@ def train(
         given = (link, snr_db, recipe, teacher)
         taught = teacher and (teacher.network, teacher.params, teacher.link)
         checkpoint = Checkpoint(
-            checkpoint, (*given[:3], taught), partial(migrations.detector_run, *given)
+            checkpoint, (examples, snr_db, recipe, taught), partial(migrations.detector_run, *given)
         )
     trained = unrolled.fit(
         network,
@@ -195,4 +262,6 @@ def train(
         params = params | {"mse": np.array(max(mse, LEAST_MSE), np.float32)}
     used = {"network": asdict(network)} | trained.training["recipe"]
     record = trained.training | {"recipe": used, "snr_db": snr_db}
-    return Model(recipe.network, params, link.describe(), record)
+    if calibration is not None and not calibration.changes_nothing:
+        record["calibration"] = calibration
+    return Model(recipe.network, params, described, record)

@@ -11,6 +11,7 @@ from ..errors import InputError, option
 from .axes import broadcasts
 from .constellations import Constellation
 from .link import MOST_ANTENNAS
+from .radio import Radio
 from .searches import Received
 
 SUREST_PRIOR = 50.0  # A surer prior, even an infinite one, counts as this.
@@ -24,28 +25,33 @@ def stated(
     noise_var: ArrayLike | None,
     channel_error_var: ArrayLike,
     noise_cov: ArrayLike | None = None,
-    image: np.ndarray | None = None,
+    radio: Radio | None = None,
 ) -> Received:
-    """y = (H + E) x + image x̄ + w, with white noise, and each distinct channel kept once.
+    """y = (H + E) x + w through a `radio`, with white noise, and each distinct channel kept once.
 
-    H and image (..., rx, tx) broadcast to y (..., rx). The rest is as for `detect`.
+    H (..., rx, tx) broadcasts to y (..., rx). The rest is as for `detect`.
     """
     shape, (rx, tx) = y.shape[:-1], H.shape[-2:]
     checks.whole(rx, 1, "rx", MOST_ANTENNAS)
     checks.whole(tx, 1, "tx", MOST_ANTENNAS)
     H, E, W = _once(H, 2), _variances(channel_error_var, shape, "error"), None
+    V: Any = (
+        None
+        if noise_var is None or noise_cov is not None
+        else _variances(noise_var, shape, "noise")
+    )
+    energy, image = tx * constellation.axes * constellation.energy, None
+    if radio is not None:
+        H, image, y, V, E = radio.applied(H, y, V, E, constellation)
     if noise_cov is not None:
         # With S + E ‖x‖² I = L Lᴴ at the mean ‖x‖², W = L⁻¹ leaves noise of unit variance. Of that,
         # the channel's error has the share E ‖x‖² tr(W Wᴴ) / rx.
-        energy = tx * constellation.axes * constellation.energy
         W = _whitener(_covariance(noise_cov, shape, rx), E * energy)
         E = E * np.sum(abs(W) ** 2, axis=(-2, -1)) / rx
         V = np.maximum(1 - E * energy, 0)
         H, y, image = W @ H, (W @ y[..., None])[..., 0], None if image is None else W @ image
     elif noise_var is None:
         raise InputError(f"give the noise, as {option('noise_var')} or {option('noise_cov')}")
-    else:
-        V = _variances(noise_var, shape, "noise")
     if H.shape[:-2] == shape or math.prod(shape) < 2:
         own, channel = shape, None
     else:
@@ -62,7 +68,7 @@ def prior_bits(values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     llr = checks.real(values, "the priors")
     # A file may lack axes of length 1, or hold each vector's bits in one row.
     allowed = (shape, (*shape[:-2], shape[-2] * shape[-1]))
-    if _long_axes(llr.shape) not in map(_long_axes, allowed):
+    if long_axes(llr.shape) not in map(long_axes, allowed):
         raise InputError(
             f"the priors must have the shape {shape}, for (..., tx, bits in a symbol), "
             f"not {llr.shape}"
@@ -72,7 +78,8 @@ def prior_bits(values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     return np.clip(llr, -SUREST_PRIOR, SUREST_PRIOR, dtype=float).reshape(-1, *shape[-2:])
 
 
-def _long_axes(shape: tuple[int, ...]) -> list[int]:
+def long_axes(shape: tuple[int, ...]) -> list[int]:
+    """The shape without its axes of length 1, which a file may lack."""
     return [n for n in shape if n != 1]
 
 
@@ -96,7 +103,7 @@ def _variances(values: ArrayLike, shape: tuple[int, ...], name: str) -> Any:
     if isinstance(values, float) and 0 <= values < math.inf:
         return values
     array = checks.floating(values, f"the {name} variance")
-    if array.size == 1 or _long_axes(array.shape) == _long_axes(shape):
+    if array.size == 1 or long_axes(array.shape) == long_axes(shape):
         array = array.reshape(() if array.size == 1 else shape)
     if not broadcasts(array.shape, shape):
         square = array.ndim > 1 and array.shape[-1] == array.shape[-2] and name == "noise"

@@ -158,11 +158,19 @@ class Link:
         deviation = np.sqrt(V + E * np.vecdot(x, x).real).astype(np.float32)[:, None]
         y = (H @ x[..., None])[..., 0] + deviation * gaussian_noise((len(H), self.rx), rng, dtype)
         if self.pilots is not None:
-            # Least squares gives H + N(0, e). Shrunk by 1 + e, it is uncorrelated with its error.
-            e = (V / self.pilots).astype(np.float32)[:, None, None]
-            H = (H + np.sqrt(e) * gaussian_noise(H.shape, rng, dtype)) / (1 + e)
-            E = (e / (1 + e))[:, 0, 0].astype(float)
+            H, E = self.estimated(H, V, rng)
         return real_form(H, y, V, E, self.constellation)
+
+    def estimated(
+        self, H: np.ndarray, V: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What orthogonal pilots tell of channels H at noise V (count,), and its error's variance.
+
+        Least squares gives H + N(0, e). Shrunk by 1 + e, it is uncorrelated with its error.
+        """
+        e = (V / self.pilots).astype(np.float32)[:, None, None]
+        noise = gaussian_noise(H.shape, rng, np.float32 if self.real else np.complex64)
+        return (H + np.sqrt(e) * noise) / (1 + e), (e / (1 + e))[:, 0, 0].astype(float)
 
     def describe(self) -> dict[str, Any]:
         """The settings, with the number of measured channels in place of them."""

@@ -19,6 +19,7 @@ from .detnet import DetNet
 from .ep import EP
 from .link import Link
 from .problem import Decision, Problem
+from .radio import Radio
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class Model(Recordable):
     params: Params
     link: dict[str, Any]
     training: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def calibration(self) -> Radio | None:
+        """That of the radio whose recording it trained on, which `detect` applies."""
+        return self.training.get("calibration")
 
     @cached_property
     def unrolled(self) -> unrolled.Model:

@@ -152,6 +152,16 @@ def general_pictures(model):
     return general.solve(DampedInverse(HALF.operator), y, (8, 8), 0.1, lean=False, model=model)[0]
 
 
+def radio_calibration():
+    r = mimo.simulate(mimo.Link(2, 2, "qpsk", "receive"), 100, 20, mimo.Radio.random(2, 2))
+    return mimo.calibrate(r.H, r.y, "qpsk", r.noise_var, sent=r.sent)
+
+
+def calibrated_bits(radio):
+    H, y = normal(5, 2, 2, 2) @ [1, 1j], normal(5, 2, 2) @ [1j, 1]
+    return mimo.detect(H, y, "qpsk", 1.0, detector="ml", calibration=radio, force=True).llr
+
+
 COLOUR = np.random.default_rng(0).random((40, 4, 4, 3))
 FILES = {
     "fast": Stored(
@@ -180,6 +190,7 @@ FILES = {
         lambda: detector(runs.EP, replace(runs.LINK, sigma=0, pilots=2, measured=runs.MEASURED)),
     ),
     "detnet": Stored(mimo.Model, soft_bits, lambda: detector(runs.DETNET, runs.LINK)),
+    "radio": Stored(mimo.Radio, calibrated_bits, radio_calibration),
     "design_nonneg-lasso": Stored(design.Design, recovered, lambda: allocation("nonneg-lasso")),
     "design_wavelet": Stored(design.Design, recovered, in_wavelets),
     "design_learned": Stored(
