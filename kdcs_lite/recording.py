@@ -3,22 +3,28 @@
 A `Traced` stands in for an array, and NumPy hands it every operation that it takes part in. It
 does the operation on the real values, and notes it as a `Call`. It lies beneath autograd, so the
 reverse pass is recorded just as autograd's rules perform it. `programs` replays a recording, and
-`export` writes it as C.
+`export` writes it as C or ONNX.
 """
 
 import functools
 import gc
+import inspect
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+# Gives what to record in place of a function, or None.
+Expansions = Callable[[Any], Callable[..., Any] | None]
+
 _numbers = itertools.count()
+_expansions: ContextVar[Expansions | None] = ContextVar("expansions", default=None)
 
 
 class Unrecordable(Exception):
@@ -110,12 +116,14 @@ class Traced(NDArrayOperatorsMixin):
         if any(map(_is_box, args)):
             return NotImplemented  # Autograd goes first, and comes back without its boxes.
         if method == "at" and ufunc is np.add:
-            return _replace(args[0], call("add_at", _added_at, *args))
+            return _replace(args[0], call("add_at", added_at, *args))
         if method == "at":
             raise Unrecordable(f"{ufunc.__name__}.at changes an array in place")
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
         (out,) = options.pop("out", (None,))
-        result = call(name, getattr(ufunc, method), *args, **options)
+        result = call(
+            name, ufunc if method == "__call__" else getattr(ufunc, method), *args, **options
+        )
         return result if out is None else _replace(out, result)
 
     def __array_function__(self, function: Any, _: Any, args: tuple, options: dict) -> Any:
@@ -148,6 +156,9 @@ class Traced(NDArrayOperatorsMixin):
 
     def copy(self, *_: Any, **__: Any) -> "Traced":
         return self.astype(self.dtype)
+
+    def flatten(self, order: Any = "C") -> Any:
+        return np.ravel(self, order=order).copy()
 
     def view(self, kind: type) -> "Traced":
         return self if kind is np.ndarray else self._refuse()
@@ -186,7 +197,15 @@ def _value(leaf: Any) -> Any:
     return leaf.value if type(leaf) is Traced else leaf
 
 
-def _added_at(array: np.ndarray, index: Any, values: np.ndarray) -> np.ndarray:
+def as_array(values: Any) -> Any:
+    """`np.asarray`, also for a Traced array, or lists of them."""
+    if Traced not in map(type, leaves(values)):
+        return np.asarray(values)
+    return values if type(values) is Traced else np.stack([as_array(v) for v in values])
+
+
+def added_at(array: np.ndarray, index: Any, values: np.ndarray) -> np.ndarray:
+    """`np.add.at`, on a copy."""
     array = np.array(array)
     np.add.at(array, index, values)
     return array
@@ -202,8 +221,19 @@ def _replace(target: Any, result: Traced) -> Traced:
     return target
 
 
+def _accepts(function: Callable[..., Any], args: tuple, options: dict[str, Any]) -> bool:
+    try:
+        return bool(inspect.signature(function).bind(*args, **options))
+    except TypeError:
+        return False
+
+
 def call(name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     """Run a pure function on the values, and return its result as Traced arrays."""
+    expansion = (expansions := _expansions.get()) and expansions(function)
+    if expansion and _accepts(expansion, args, options):  # noqa: SIM102
+        if (result := expansion(*args, **options)) is not NotImplemented:
+            return result
     traced = [leaf for leaf in leaves((args, options)) if type(leaf) is Traced]
     result = function(*mapped(_value, args), **mapped(_value, options))
     args, options = mapped(lambda a: a.call if type(a) is Traced else a, (args, options))
@@ -258,7 +288,9 @@ class Recording:
     result: Any
 
 
-def record(function: Callable[..., Any], *examples: Any) -> Recording:
+def record(
+    function: Callable[..., Any], *examples: Any, expansions: Expansions | None = None
+) -> Recording:
     """Record `function(*examples)`, which holds for any arrays of those shapes and types.
 
     Parameters
@@ -267,6 +299,8 @@ def record(function: Callable[..., Any], *examples: Any) -> Recording:
         Pure: it draws no random numbers, and the arrays that it captures never change.
     *examples
         Arrays, or nests of them in tuples, lists and dictionaries.
+    expansions : callable, optional
+        From a function that is called, to one that is recorded in its place, or None.
 
     Raises
     ------
@@ -281,8 +315,12 @@ def record(function: Callable[..., Any], *examples: Any) -> Recording:
     given = mapped(lambda array: Traced(np.asarray(array), Call("input")), examples)
     for array in leaves(given):
         array.aliased = True
-    with np.errstate(all="ignore"):
-        returned = function(*given)
+    before = _expansions.set(expansions)
+    try:
+        with np.errstate(all="ignore"):
+            returned = function(*given)
+    finally:
+        _expansions.reset(before)
     result = mapped(
         lambda a: (a if type(a) is Traced else Traced.constant(np.asarray(a))).call, returned
     )

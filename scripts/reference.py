@@ -33,7 +33,8 @@ API = {
         learn SpikeSlab SpikeSlab.fit
         Gaussian Gaussian.fit LatentSearch train_vae train_l1_autoencoder""",
     "experiments": "Job run save_arrays load_arrays Study camera_study detector_study design_study",
-    "export": "to_c Export rounded camera_loss detector_loss",
+    "export": "to_c Export to_onnx Onnx Function general linear detector decoder rounded"
+    " camera_loss detector_loss output_loss",
     "operators": """Operator Operator.forward Operator.adjoint fwht Hadamard hadamard_rows
         Family Family.first Fourier Cosine SMatrix s_sequence Scrambled Blocks Dense
         as_operator Basis Blur Product with_fixed_error Noise adjoint_error""",

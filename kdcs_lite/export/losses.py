@@ -5,21 +5,25 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import mimo, spc
+from .. import mimo, spc, unrolled
 from ..errors import InputError, option
+from ..recording import leaves
+from .functions import Function, function_of
 from .rounding import has_weights, rounded
 
 VECTORS = 20_000
+NO_WEIGHTS = "rounding: none, since it has no matrix of weights"
 
 
 def camera_loss(
-    model: spc.Model, bits: int, images: ArrayLike, readings: ArrayLike | None = None
+    model: spc.Model | Function, bits: int, images: ArrayLike, readings: ArrayLike | None = None
 ) -> str:
     """The PSNR before and after rounding.
 
     Parameters
     ----------
-    model : spc.Model
+    model : spc.Model or Function
+        A function comes from `general` or `linear`.
     bits : {8, 16, 32}
     images : array_like, (count, height, width[, 3])
         True scenes.
@@ -32,10 +36,35 @@ def camera_loss(
         A line for the report.
     """
     both = model, rounded(model, bits)
+    if model.camera is None:
+        raise InputError("this function is not a camera's")
+    if not has_weights(model):
+        return NO_WEIGHTS
     y = model.camera.read(images) if readings is None else readings
-    before, after = (spc.score(images, m.reconstruct(y, force=True)).psnr for m in both)
+    found = (m(y) if isinstance(m, Function) else m.reconstruct(y, force=True) for m in both)
+    before, after = (spc.score(images, x).psnr for x in found)
     line = f"PSNR: {after:.2f} dB with {bits}-bit weights, and {before:.2f} dB unrounded"
     return line + ", on simulated readings" * (readings is None)
+
+
+def output_loss(model: unrolled.Model | Function, bits: int, *arrays: ArrayLike) -> str:
+    """How far rounding moves the first result.
+
+    Parameters
+    ----------
+    model : unrolled.Model or Function
+    bits : {8, 16, 32}
+    *arrays : array_like, (count, ...)
+        Typical inputs.
+
+    Returns
+    -------
+    str
+        A line for the report.
+    """
+    before, after = (leaves(function_of(rounded(model, b))(*arrays))[0] for b in (32, bits))
+    change = np.linalg.norm(after - before) / (np.linalg.norm(before) or 1)
+    return f"rounding: {bits}-bit weights change the output by {change:.3%} of its norm"
 
 
 def detector_loss(
@@ -64,7 +93,7 @@ def detector_loss(
     """
     both = {"before": model, "after": rounded(model, bits)}
     if not has_weights(model):
-        return "rounding: none, since EP's few parameters stay in double precision"
+        return NO_WEIGHTS
     link = _link(model, channels, rx, tx)
     snr = float(np.mean(model.training.get("snr_db", 10)))
     before, after, _ = mimo.error_rates(link, both, [snr], errors=1000, most_vectors=VECTORS)

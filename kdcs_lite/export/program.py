@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from string import Template
 from typing import Any
 
 import numpy as np
 
-from ..programs.expressions import Expression, Loop, loop_for
+from ..programs.expressions import FUNCTIONS, Expression, Loop, loop_for
 from ..programs.lowering import Buffer, Lowering, place
-from .rounding import integers
+from .rounding import exact_bits, integers
 
 # F is the suffix of <math.h>'s functions in the program's precision. A NaN in {0} goes on.
 IN_C = {
@@ -21,7 +22,6 @@ IN_C = {
     "maximum": "{0} < {1} ? {1} : {0}",
     "minimum": "{0} > {1} ? {1} : {0}",
     "absolute": "fabsF({0})",
-    "power": "powF({0}, {1})",
     "equal": "{0} == {1}",
     "not_equal": "{0} != {1}",
     "less": "{0} < {1}",
@@ -32,7 +32,7 @@ IN_C = {
     "logical_or": "{0} != 0 || {1} != 0",
     "logical_not": "{0} == 0",
     "where": "{0} != 0 ? {1} : {2}",
-} | {name: name + "F({0})" for name in ("sqrt", "exp", "log", "log1p", "tanh", "sin", "cos")}
+} | {name: in_c + "F({0}" + ", {1}" * (name == "power") + ")" for name, in_c in FUNCTIONS.items()}
 CASTS = {"f": "{0}", "b": "{0} != 0", "i": "truncF({0})", "u": "truncF({0})"}
 
 
@@ -45,6 +45,7 @@ class Program(Lowering):
     def __init__(self, dtype: type) -> None:
         super().__init__()
         self.dtype = np.dtype(dtype)
+        self.suffix = "f" * (self.dtype == np.float32)  # of <math.h>'s functions
         self.named: dict[Buffer, tuple[str, str]] = {}
         self.constants: dict[bytes, Buffer] = {}
         self.functions: dict[str, str] = {}  # each one's name by its text, where it is NAME
@@ -72,11 +73,12 @@ class Program(Lowering):
             self.named[buffer] = f"constant_{len(self.constants) - 1}", ctype
         return self.constants[key].array.reshape(array.shape)
 
-    def weights(self, array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """As integers and their rows' scales if that loses nothing, and otherwise as they are."""
+    def weights(self, array: np.ndarray, order: Any = None) -> tuple[np.ndarray, np.ndarray | None]:
+        """As integers and their rows' scales if that loses nothing, with the axes in this order."""
+        order = order or range(array.ndim)
         if (bits := exact_bits(array)) is None:
-            return self.constant(array), None
-        q, scales = integers(array, bits)
+            return self.constant(array.transpose(order)), None
+        q, scales = (part.transpose(order) for part in integers(array, bits))
         return self.constant(q, whole_numbers=True), self.constant(scales)
 
     def ctype(self, array: np.ndarray) -> str:
@@ -86,24 +88,22 @@ class Program(Lowering):
         """The array in memory, with its entries side by side."""
         return self.native(self._stored(array, {}), array.dtype)
 
-    def function(self, kind: str, text: str) -> str:
-        return self.functions.setdefault(text.strip(), f"{kind}_{len(self.functions)}")
+    def function(self, kind: str, text: str, **fields: Any) -> str:
+        """The name of the function with this text, once each $field is filled in."""
+        text = Template(text.strip()).substitute(fields)
+        return self.functions.setdefault(text, f"{kind}_{len(self.functions)}")
 
-    def call(self, kind: str, text: str, *args: np.ndarray | int | None) -> None:
-        """Call the function with this text. Arrays are passed as pointers."""
-        self.calls.append((self.function(kind, text), args))
+    def call(self, kind: str, text: str, *arrays: np.ndarray, **fields: Any) -> None:
+        """Call that function, with a pointer to each array."""
+        self.calls.append((self.function(kind, text, **fields), arrays))
 
     def assign(self, out: np.ndarray, value: Any, reduction: str | None = None) -> None:
         if reduction is None:
             self._loop(out, value, None)
         else:
-            start = {"add": 0, "maximum": -1, "minimum": 1}[reduction] * np.finfo(self.dtype).max
+            start = {"add": 0, "maximum": -np.inf, "minimum": np.inf}[reduction]
             self._loop(out, np.asarray(start, self.dtype), None)
             self._loop(out, value, reduction)
-
-    def accumulate(self, out: np.ndarray, value: Any) -> None:
-        """out += value, summed wherever several entries meet one of out's."""
-        self._loop(out, value, "add")
 
     def _stored(self, value: Any, seen: dict[int, Any]) -> Any:
         """The same array or expression, with its constants among the program's."""
@@ -111,8 +111,12 @@ class Program(Lowering):
             if isinstance(value, Expression):
                 operands = tuple(self._stored(operand, seen) for operand in value.operands)
                 seen[id(value)] = replace(value, operands=operands)
-            else:
-                seen[id(value)] = value if self.buffer_of(value) else self.constant(value)
+            elif self.buffer_of(value):
+                seen[id(value)] = value
+            else:  # A uniform constant is one number.
+                first = np.ravel(value)[0]
+                stored = self.constant(first if np.all(value == first) else value)
+                seen[id(value)] = np.broadcast_to(stored, np.shape(value))
         return seen[id(value)]
 
     def _loop(self, out: np.ndarray, value: Any, reduction: str | None) -> None:
@@ -148,7 +152,7 @@ class Program(Lowering):
                 names += given
             else:
                 names.append(f"t{len(lines)}")
-                form = form.replace("F(", "f(" if self.dtype == np.float32 else "(")
+                form = form.replace("F(", self.suffix + "(")
                 lines.append(f"real {names[-1]} = {form.format(*given)};")
         result = IN_C[loop.reduction].format(names[-1], entry(0)) if loop.reduction else names[-1]
         return [*lines, f"{entry(0)} = {'(float)' * (self.ctype(arrays[0]) == 'float')}{result};"]
@@ -159,19 +163,9 @@ class Program(Lowering):
         working = [[b for b in buffers if b and b not in self.named] for buffers in used]
         return place(working, np.size)
 
-    def argument(self, given: np.ndarray | int | None) -> str:
-        """An argument of a call as C, once the buffers are placed."""
-        buffer = self.buffer_of(given)
-        if not isinstance(given, np.ndarray) or buffer is None:
-            return "NULL" if given is None else str(given)
+    def argument(self, given: np.ndarray) -> str:
+        """A pointer to an array as C, once the buffers are placed."""
+        buffer: Any = self.buffer_of(given)
         name = self.named.get(buffer, ("work",))[0]
         offset = (buffer.start or 0) + buffer.offset_of(given) // given.itemsize
         return f"{name} + {offset}" if offset else name
-
-
-def exact_bits(array: np.ndarray) -> int | None:
-    """The fewest bits whose integers, with a scale for each row, give these weights."""
-    for bits in (8, 16) if array.shape[-1] > 2 else ():
-        if np.allclose(np.multiply(*integers(array, bits)), array, rtol=4e-7, atol=0):
-            return bits
-    return None

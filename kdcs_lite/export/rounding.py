@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks, mimo, spc, unrolled
-from ..errors import InputError
+from .. import checks, mimo, spc
 from ..files.codec import decode, encode
+from .functions import check_exportable
 
 BITS = (8, 16, 32)
 
@@ -19,48 +19,57 @@ def integers(weights: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
     return np.rint(weights / scales).astype(f"int{bits}"), scales
 
 
+def exact_bits(array: np.ndarray) -> int | None:
+    """The fewest bits whose integers, with a scale for each row, give these weights."""
+    for bits in (8, 16) if _is_matrix(array) and np.isfinite(array).all() else ():
+        if np.allclose(np.multiply(*integers(array, bits)), array, rtol=4e-7, atol=0):
+            return bits
+    return None
+
+
+def stored_transposed(matrix: np.ndarray) -> bool:
+    """Whether a matrix is better stored as its transpose: it was rounded or laid out that way."""
+    plain, flipped = (exact_bits(m) or 32 for m in (matrix, matrix.T))
+    return matrix.flags.fnc if plain == flipped else flipped < plain
+
+
+def _is_matrix(array: np.ndarray) -> bool:
+    """Whether its rows are long enough to be worth a scale each."""
+    return np.ndim(array) > 1 and array.shape[-1] > 2
+
+
 def _rounded(weights: np.ndarray, bits: int) -> np.ndarray:
     return np.multiply(*integers(weights, bits), dtype=np.float32)
 
 
-def check_exportable(model: object) -> None:
-    """Refuse anything but a trained network."""
-    if not isinstance(model, spc.Model | mimo.Model | unrolled.Model):
-        kind = type(model)
-        raise InputError(
-            "only a camera model (spc.Model), a trained detector (mimo.Model) or your own network "
-            f"(unrolled.Model) can be exported, not a {kind.__module__}.{kind.__name__}"
-        )
-    if isinstance(model, mimo.Model) and model.calibration:
-        raise InputError("an export cannot apply the radio's calibration that this model holds")
-
-
 def has_weights(model: Any) -> bool:
-    """Whether fewer bits change the model. EP's few parameters stay in double precision."""
-    return not (isinstance(model, mimo.Model) and isinstance(model.network, mimo.EP))
+    """Whether fewer bits change the model. EP's few parameters stay as they are."""
+    if isinstance(model, mimo.Model) and isinstance(model.network, mimo.EP):
+        return False
+    return isinstance(model, spc.Model) or any(map(_is_matrix, model.params.values()))
 
 
 def rounded(model: Any, bits: int) -> Any:
-    """The model that the C code with weights of so many bits computes.
+    """The model that an export with weights of so many bits computes.
 
     Layers' weights and the camera's matrices are rounded. A square matrix is an inverse or has
     one, which magnifies errors, so it keeps at least 16 bits. EP has no weights to round.
 
     Parameters
     ----------
-    model : spc.Model, mimo.Model or unrolled.Model
+    model : spc.Model, mimo.Model, unrolled.Model or Function
     bits : {8, 16, 32}
 
     Returns
     -------
-    spc.Model, mimo.Model or unrolled.Model
+    spc.Model, mimo.Model, unrolled.Model or Function
         Its weights are floats still, with the values that the integers stand for.
     """
     check_exportable(model)
     checks.one_of(str(bits), [str(choice) for choice in BITS], "number of bits")
     if bits == 32 or not has_weights(model):
         return model
-    params = {name: _rounded(p, bits) if p.ndim > 1 else p for name, p in model.params.items()}
+    params = {name: _rounded(p, bits) if _is_matrix(p) else p for name, p in model.params.items()}
     if not isinstance(model, spc.Model):
         return replace(model, params=params)
     tree, arrays = encode(model.sensing)

@@ -1,20 +1,23 @@
 """From a model to its C files."""
 
+import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from .. import checks, mimo, spc, unrolled
+from .. import checks
 from ..errors import InputError
 from ..files.atomic import PathLike
-from ..recording import Unrecordable, record
 from .folders import save_export, signed
+from .functions import Exportable, Function, described, function_of, plain
 from .primitives import Translation
-from .records import records_of
 from .rounding import rounded
 
 FILES = ("model.h", "model.c", "example.c", "report.txt")
+PRECISIONS = {"single": np.float32, "double": np.float64}
 
 HEADER = """\
 /* C99, with no heap and no state: link with -lm. */
@@ -58,10 +61,23 @@ SOURCE = """\
 #endif
 
 #include <math.h>
-#include <stddef.h>
 #include <stdint.h>
 
 typedef {real} real;
+
+#if defined(__clang__)
+#define UNROLL _Pragma("unroll")
+#elif defined(__GNUC__) && __GNUC__ >= 8
+#define UNROLL _Pragma("GCC unroll 8")
+#else
+#define UNROLL
+#endif
+
+#ifdef __FP_FAST_FMA{F} /* GCC has one instruction for it, and under -std=c99 would take two. */
+#define MULTIPLY_ADD __builtin_fma{f}
+#else
+#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
+#endif
 
 {constants}
 
@@ -175,41 +191,55 @@ class Export:
 
 
 def to_c(
-    model: spc.Model | mimo.Model | unrolled.Model,
+    model: Exportable,
     bits: int = 32,
     name: str = "kdcs",
     *,
     rx: int | None = None,
     tx: int | None = None,
+    precision: str | None = None,
 ) -> Export:
     """C for one acquisition, received vector or sample at a time.
 
     Parameters
     ----------
-    model : spc.Model, mimo.Model or unrolled.Model
+    model : spc.Model, mimo.Model, unrolled.Model or Function
     bits : {8, 16, 32}
         Of the weights; see `rounded`.
     name : str
         Begins every public C name.
     rx, tx : int, optional
         A detector's antennas, if they are not those that it trained with.
+    precision : {"single", "double"}, optional
+        Of the arithmetic. It is single, unless your own network or function is in double.
 
     Returns
     -------
     Export
+
+    Examples
+    --------
+    >>> made = to_c(Function.of(np.tanh, x=np.ones((1, 3), np.float32)))
+    >>> list(made.texts)
+    ['model.h', 'model.c', 'example.c', 'report.txt']
     """
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,23}", name):
         raise InputError(
             f"the name must be a letter, then up to 23 letters, digits or _, not {name!r}"
         )
-    records = records_of(rounded(model, bits), rx, tx)
-    try:
-        recording = record(records.function, np.ones(records.size, np.float32))
-    except Unrecordable as error:
-        raise InputError(f"the model cannot be exported: {error}") from None
-    p = Translation(records.dtype)
-    result = p.translate(recording, [p.copy(p.parameter("input", [records.size]))])
-    p.assign(output := p.parameter("output", result.shape), result)
+    function = function_of(rounded(model, bits), rx, tx)
+    if precision is None:
+        precision = "double" if _is_double(function) else "single"
+    p = Translation(checks.named(precision, PRECISIONS, "precision"))
+    recording = function.recorded({})
+    given = _parameter(p, "input", recording.inputs)
+    arrays = [
+        p.copy(part, dtype=call.dtype) for part, call in zip(given, recording.inputs, strict=True)
+    ]
+    results = p.translate(recording, arrays)
+    for part, result in zip(_parameter(p, "output", results), results, strict=True):
+        p.assign(part, result)
+    inputs, outputs = (sum(math.prod(a.shape) for a in side) for side in (given, results))
     work, stored = p.place_buffers(), sum(c.array.nbytes for c in p.constants.values())
     checks.fits_memory(40 * stored, "the C source", "export a smaller model")
     sizes = {
@@ -217,38 +247,46 @@ def to_c(
         "working_bytes": work * p.dtype.itemsize,
         "operations": p.operations,
     }
-    fields = (
-        vars(records)
-        | sizes
-        | {
-            "name": name,
-            "NAME": name.upper(),
-            "real": "float" if p.dtype == "f4" else "double",
-            "inputs": records.size,
-            "outputs": output.size,
-            "work": work,
-            "negative": "".join(
-                f" || input[{records.size - 1 - i}] < 0" for i in range(records.variances)
-            ),
-            "failure": "an input or an output is not finite"
-            + ", or a variance is negative" * bool(records.variances),
-            "constants": "\n".join(_definition(*p.named[c], c.array) for c in p.constants.values()),
-            "functions": "\n\n".join(text.replace("NAME", f) for text, f in p.functions.items()),
-            "calls": "\n".join(
-                f"    {f}({', '.join(map(p.argument, args))});" for f, args in p.calls
-            ),
-        }
-    )
+    fields = sizes | {
+        "name": name,
+        "NAME": name.upper(),
+        "real": "float" if p.suffix else "double",
+        "f": p.suffix,
+        "F": p.suffix.upper(),
+        "inputs": inputs,
+        "outputs": outputs,
+        "reads": described(function),
+        "writes": plain(function.writes),
+        "work": work,
+        "negative": "".join(f" || input[{inputs - 1 - i}] < 0" for i in range(function.variances)),
+        "failure": "an input or an output is not finite"
+        + ", or a variance is negative" * bool(function.variances),
+        "constants": "\n".join(_definition(*p.named[c], c.array) for c in p.constants.values()),
+        "functions": "\n\n".join(text.replace("NAME", f) for text, f in p.functions.items()),
+        "calls": "\n".join(f"    {f}({', '.join(map(p.argument, args))});" for f, args in p.calls),
+    }
     texts = [signed(template.format(**fields)) for template in (HEADER, SOURCE, EXAMPLE)]
     texts.append(REPORT.format(**fields))
     return Export(dict(zip(FILES, texts, strict=True)), **sizes)
 
 
+def _is_double(function: Function) -> bool:
+    """By its weights, or if it has none by its inputs."""
+    return any(a.dtype == "float64" for a in (function.params or function.inputs).values())
+
+
+def _parameter(p: Translation, name: str, arrays: Sequence[Any]) -> list[np.ndarray]:
+    """The caller's floats, as parts with the shapes of these arrays, one after the other."""
+    ends = np.cumsum([math.prod(a.shape) for a in arrays])
+    parts = np.split(p.parameter(name, [ends[-1]]), ends[:-1])
+    return [part.reshape(a.shape) for part, a in zip(parts, arrays, strict=True)]
+
+
 def _definition(name: str, ctype: str, array: np.ndarray) -> str:
-    checks.finite(array, "the model's constants")
     style, across = {"float32": ("%.8ef,", 6), "float64": ("%.16e,", 4)}.get(
         array.dtype.name, ("%d,", 20)
     )
     numbers = [style % number for number in array.ravel().tolist()]
     lines = ("    " + " ".join(numbers[i : i + across]) for i in range(0, len(numbers), across))
-    return "\n".join([f"static const {ctype} {name}[{array.size}] = {{", *lines, "};"])
+    values = re.sub("nanf?", "NAN", re.sub("inff?", "INFINITY", "\n".join(lines)))
+    return f"static const {ctype} {name}[{array.size}] = {{\n{values}\n}};"

@@ -110,7 +110,7 @@ class Assembler(Lowering, Machine):  # type: ignore[misc]
     def special(self, call: Call, *args: Any, **options: Any) -> Any:
         if hasattr(call.function, "plan"):
             return call.function.plan(self, *args)
-        is_product = call.name in ("matmul", "dot") and not options and call.dtype.char in "fd"
+        is_product = call.name == "matmul" and not options and call.dtype.char in "fd"
         if is_product and (product := self._product(call, *args)) is not None:
             return product
         outputs = mapped(lambda item: self.empty(item.shape, item.dtype), call.items or call)

@@ -1,5 +1,6 @@
 """Elementwise arithmetic that is put off, so that a chain of operations becomes one loop."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,10 @@ from typing import Any
 import numpy as np
 
 ARITHMETIC = {"add", "subtract", "multiply", "divide", "negative", "maximum", "minimum", "absolute"}
-FUNCTIONS = {"sqrt", "exp", "log", "log1p", "tanh", "sin", "cos", "power"}
+# NumPy's name → the C library's
+FUNCTIONS = {name: name for name in ("sqrt", "exp", "expm1", "log", "log1p", "tanh", "sin", "cos")}
+FUNCTIONS |= {name: name for name in ("floor", "ceil", "rint", "erf")}
+FUNCTIONS |= {"power": "pow", "arctan": "atan"}
 COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 LOGIC = {"logical_and", "logical_or", "logical_not"}
 LOOP_TYPES = "?bBhHiIlLqQfd"  # NumPy's codes for booleans, whole numbers, float32 and float64
@@ -50,6 +54,8 @@ def elementwise(name: str, dtype: Any, *operands: Any) -> Any:
         common = np.result_type(*(getattr(operand, "dtype", operand) for operand in operands))
         common = common if common.kind == "f" else np.dtype(np.float64)
         return expression(name, bool, *(cast(operand, common) for operand in operands))
+    if name in _TESTS:
+        return _TESTS[name](of, *operands)
     if name in LOGIC:
         return expression(name, bool, *(cast(operand, bool) for operand in operands))
     if np.dtype(dtype).kind == "b" and name in _ON_BOOLEANS:
@@ -81,7 +87,13 @@ _ON_BOOLEANS = {
     "bitwise_or": "logical_or",
     "invert": "logical_not",
 }
+_TESTS: dict[str, Callable[..., Any]] = {
+    "isnan": lambda of, x: of("not_equal", x, x),
+    "isfinite": lambda of, x: of("logical_and", of("less", x, np.inf), of("greater", x, -np.inf)),
+}
 _POWERS: dict[float, Callable[..., Any]] = {
+    4: lambda of, x: of("square", of("square", x)),
+    3: lambda of, x: of("multiply", of("square", x), x),
     2: lambda of, x: of("multiply", x, x),
     1: lambda of, x: x,
     0.5: lambda of, x: of("sqrt", x),
@@ -95,8 +107,16 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "positive": _POWERS[1],
     "fabs": lambda of, x: of("absolute", x),
     "sign": lambda of, x: of("where", of("greater", x, 0), 1, of("where", of("less", x, 0), -1, x)),
-    "clip": lambda of, x, low, high: of("minimum", of("maximum", x, low), high),
     "logaddexp": _logaddexp,
+    "expit": lambda of, x: of("divide", 1, of("add", 1, of("exp", of("negative", x)))),
+    "cosh": lambda of, x: of("divide", of("add", of("exp", x), of("exp", of("negative", x))), 2),
+    "sinh": lambda of, x: of(
+        "divide", of("subtract", of("expm1", x), of("expm1", of("negative", x))), 2
+    ),
+    "tan": lambda of, x: of("divide", of("sin", x), of("cos", x)),
+    "exp2": lambda of, x: of("power", 2, x),
+    "log2": lambda of, x: of("divide", of("log", x), math.log(2)),
+    "log10": lambda of, x: of("divide", of("log", x), math.log(10)),
 }
 
 

@@ -22,7 +22,8 @@ from .expressions import COMPARISONS, LOOP_TYPES, Expression, cast, elementwise,
 MOST_READS = 10  # arrays in one loop
 MOST_CHOICES = 16  # among which a loop chooses
 VIEWS = {"transpose", "matrix_transpose", "swapaxes", "moveaxis", "expand_dims", "squeeze", "flip"}
-VIEWS |= {"broadcast_to", "real", "imag", "getitem", "reshape", "ravel", "split"}
+VIEWS |= {"broadcast_to", "real", "imag", "getitem", "reshape", "ravel"}
+VIEWS |= {"flipud", "fliplr", "rot90", "rollaxis", "diagonal"}
 REDUCTIONS = {"sum": "add", "mean": "add", "max": "maximum", "min": "minimum"}
 
 
@@ -162,11 +163,6 @@ class Lowering(ABC):
         if name in REDUCTIONS and dtype.kind == "f" and len(args) <= 2:
             known = options.keys() <= {"axis", "keepdims", "dtype"}
             return self._reduced(call, name, *args, **options) if known else None
-        if name in ("vdot", "vecdot") and dtype.kind == "f" and not options:
-            if name == "vdot" and args[0].shape != args[1].shape:
-                return None
-            product = elementwise("multiply", dtype, *args)
-            return self._reduced(call, "sum", product, None if name == "vdot" else -1)
         if name == "argmax" and len(args) == 1 and options.keys() == {"axis"}:
             return self._argmax(call, *args, **options)
         if name == "recording.look_up":
@@ -199,9 +195,8 @@ class Lowering(ABC):
         return out
 
     def product_by_loops(self, call: Call, a: Any, b: Any) -> Any:
-        """a @ b as Σ_k a[..., i, k] b[..., k, j]. None for a `dot` that is not such a product."""
-        ranks = np.ndim(a), np.ndim(b)
-        if 0 in ranks or (call.name == "dot" and ranks[1] > 2) or not (a.size and b.size):
+        """a @ b as Σ_k a[..., i, k] b[..., k, j]. None if either is empty."""
+        if not (a.size and b.size):
             return None
         a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
         terms = elementwise("multiply", call.dtype, a[..., None], b[..., None, :, :])

@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
 from ..kernels.vector import FEATURES, VECTOR_BYTES, emit_shuffle
-from .expressions import COMPARISONS, Loop
+from .expressions import COMPARISONS, FUNCTIONS, Loop
 
 WORD, INT, BYTE = ir.IntType(64), ir.IntType(32), ir.IntType(8)
 INSTRUCTION = ir.FunctionType(INT, [WORD, WORD, WORD.as_pointer()])
@@ -275,7 +275,7 @@ def _operate(b: Any, operation: str, *x: Any) -> Any:
     if operation in ("absolute", "sqrt"):
         return _intrinsic(b, "fabs" if operation == "absolute" else operation, *x)
     kind = x[0].type  # The rest are the C library's, a lane at a time.
-    name = operation.replace("power", "pow") + "f" * (_bits(kind) == 32)
+    name = FUNCTIONS[operation] + "f" * (_bits(kind) == 32)
     signature = ir.FunctionType(kind.element, [kind.element] * len(x))
     function, result = cgutils.get_or_insert_function(b.module, signature, name), kind(ir.Undefined)
     for i in map(INT, range(kind.count)):

@@ -13,6 +13,7 @@ from ..kernels import buffers
 from ..kernels.crews import crew_threads, run_pieces
 from ..recording import Traced, Unrecordable, collector_paused, leaves, mapped, rebuilt, record
 from .assembler import Assembler, Program
+from .expansions import EXPANSIONS
 from .narrowing import narrowed
 
 MOST_PROGRAMS = 32  # that one function keeps
@@ -148,12 +149,12 @@ class Replay:
         piece, threads, rows = key[:3]
         with _recording, collector_paused():
             try:
-                recording = narrowed(record(self.function, shared, batch))
+                recording = record(self.function, shared, batch, expansions=EXPANSIONS.get)
             except (TypeError, AttributeError) as error:
                 # It wants true arrays, as compiled code does. A real fault shows again on those.
                 raise Unrecordable(str(error)) from error
             program = Assembler(threads, self._packed).assemble(
-                recording, len(leaves(shared)), piece, not rows
+                narrowed(recording), len(leaves(shared)), piece, not rows
             )
             if len(self._programs) >= MOST_PROGRAMS:
                 del self._programs[next(iter(self._programs))]

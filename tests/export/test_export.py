@@ -1,5 +1,4 @@
 import re
-import shutil
 import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,24 +6,13 @@ from pathlib import Path
 import autograd.numpy as anp
 import numpy as np
 import pytest
+from exported import FLAGS, build, in_onnx_runtime, needs_compiler, through
 
 from kdcs_lite import InputError, design, export, mimo, operators, spc, unrolled
 from kdcs_lite.operators.blur import Borders
 from kdcs_lite.spc.sensing import paper_sensing
 
-pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="it needs a C compiler")
-FLAGS = ["-std=c99", "-O1", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion"]
-
-
-def build(folder, flags=FLAGS):
-    program = str(Path(folder, "example").resolve())
-    subprocess.run(["cc", *flags, *Path(folder).glob("*.c"), "-lm", "-o", program], check=True)
-    return program
-
-
-def through(program, records):
-    data = np.asarray(records, np.float32).tobytes()
-    return np.frombuffer(subprocess.check_output(program, input=data), np.float32)
+pytestmark = needs_compiler
 
 
 def disturbed(model, rng):
@@ -47,6 +35,8 @@ def check_camera(model, y, folder, bits=32):
     expected = export.rounded(model, bits).reconstruct(y, force=True)
     assert expected.std() > 0.05
     np.testing.assert_allclose(through(build(folder), y), expected.ravel(), atol=1e-4)
+    (images,) = in_onnx_runtime(export.to_onnx(model, bits), y)
+    np.testing.assert_allclose(images, np.asarray(expected), atol=1e-4, strict=True)
     return made
 
 
@@ -65,6 +55,12 @@ def test_cameras_equal_python(tmp_path, rng, scenes, preset, camera):
     images = np.stack(np.split(scenes, 3), axis=3) if camera == "masks" else scenes
     model = disturbed(spc.train(images, real, preset=small(preset), steps=1), rng)
     check_camera(model, real.read(images[:3]), tmp_path)
+
+
+def test_a_model_that_starts_from_the_general_network_equals_python(tmp_path, rng, scenes):
+    camera = CAMERAS["hadamard"].simulated(noise=0.1)
+    model = spc.train(scenes, camera, preset=small("general"), steps=1)
+    check_camera(model, camera.read(scenes[:3]), tmp_path, 8)
 
 
 @pytest.mark.parametrize("boundary", ["symmetric", "constant"])
@@ -141,6 +137,9 @@ def test_detectors_equal_python(tmp_path, rng, preset, modulation, real, bits):
     np.testing.assert_allclose(
         through(build(tmp_path), records), expected.ravel(), atol=1e-4, rtol=1e-4
     )
+    arrays = (a if real else np.stack([a.real, a.imag], -1) for a in (H, y))
+    (llr,) = in_onnx_runtime(export.to_onnx(model, bits, rx=5), *arrays, V[:, 0], E[:, 0])
+    np.testing.assert_allclose(llr, expected, atol=1e-4, rtol=0)
 
 
 def test_the_command_and_its_example_program(kdcs, digits):
@@ -319,6 +318,11 @@ def test_a_users_own_network_equals_python(kdcs, rng, bits):
     np.testing.assert_allclose(through(build("c"), y), expected.ravel(), atol=1e-5)
     assert ("int8_t" in made.texts["model.c"]) == (bits == 8)
     assert "export.to_c" in kdcs("export own.npz --out other", 2)
+    np.save("y.npy", y)
+    Path("mine.py").write_text('print("defined")\nif __name__ == "__main__":\n    1 / 0\n')
+    command = f"export own.npz --code mine.py --bits {bits} --readings y.npy --out own.onnx"
+    assert "defined" in kdcs(command)
+    np.testing.assert_allclose(in_onnx_runtime("own.onnx", y)[0], expected, atol=1e-5)
 
 
 def test_an_operation_with_no_translation_is_named(rng):

@@ -1,0 +1,188 @@
+"""Methods that need no training, each fixed to one instrument so that it can be exported."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks, mimo, spc
+from ..design import Design
+from ..design.gaussian import Gaussian
+from ..errors import InputError, option
+from ..nn import Params
+from ..operators import Dense
+from ..solvers.inverse import DampedInverse
+from ..spc.general import GeneralModel, shipped
+from ..spc.general.inference import MOST_NOISE
+from ..spc.general.network import Fidelity, rms, smoothest
+from ..unrolled import Input
+from .functions import Function, for_camera
+
+UNCLIPPED = "in those units over the gain"
+STAGES = {"lmmse": 1, "ep": 10}
+
+
+def _exact_inverse(camera: spc.Camera) -> DampedInverse:
+    inverse = DampedInverse(camera.operator)
+    if not inverse.exact:
+        raise InputError(
+            "this camera is too large to factor, and its inverse by conjugate gradients cannot be "
+            "exported, since their number depends on the readings: train a model, and export that"
+        )
+    return inverse
+
+
+def linear(camera: spc.Camera, *, channels: int = 1) -> Function:
+    """Least squares of least norm, as `spc.reconstruct(readings, camera, "linear")`.
+
+    Parameters
+    ----------
+    camera : spc.Camera
+        Nominal or calibrated.
+    channels : int, optional
+
+    Returns
+    -------
+    Function
+        From readings (count, m[, channels]) to images (count, height, width[, channels]).
+
+    Examples
+    --------
+    >>> camera = spc.Camera.hadamard(2)
+    >>> linear(camera)(camera.read([[0, 1], [1, 0.5]]))[0].tolist()
+    [[0.0, 1.0], [1.0, 0.5]]
+    """
+    inverse = _exact_inverse(camera)
+    if not isinstance(inverse.U, Dense):  # Its fast transforms beat a matrix.
+        return for_camera(camera, channels, lambda _, y: inverse(y), {}, UNCLIPPED)
+    K = inverse(np.eye(camera.operator.shape[0])).astype(np.float32)
+    return for_camera(camera, channels, lambda params, y: y @ params["K"], {"K": K}, UNCLIPPED)
+
+
+def general(
+    camera: spc.Camera,
+    noise: float | None = None,
+    *,
+    channels: int = 1,
+    model: GeneralModel | None = None,
+) -> Function:
+    """The general network, as `spc.reconstruct(readings, camera, "general", noise=noise)`.
+
+    Parameters
+    ----------
+    camera : spc.Camera
+        Nominal or calibrated.
+    noise : float, optional
+        A reading's standard deviation in its own units, which an export cannot estimate. It may be
+        left out if the camera's own noise is Gaussian and known.
+    channels : int, optional
+    model : GeneralModel, optional
+        In place of the one in the package.
+
+    Returns
+    -------
+    Function
+        From readings (count, m[, channels]) to images (count, height, width[, channels]).
+    """
+    if noise is not None:
+        checks.finite_real(noise, "the noise")
+    s = camera.deviations(np.empty((1, max(channels, len(camera.gain)))), noise)
+    if s is None:
+        raise InputError(
+            f"an export cannot estimate the noise: give {option('noise')}, the standard deviation "
+            "of one reading, or 0 if there is none"
+        )
+    inverse, network = _exact_inverse(camera), model or shipped()
+    A, (m, n), power = inverse.A, inverse.A.shape, inverse.power
+    iterations = int(np.clip(3.8 * (n / m) ** 0.5, 12, 60))
+
+    def solve(params: Params, readings: Any) -> Any:
+        """`inference.Problem.solve`, with `where` in place of each `if`."""
+        y = readings.reshape(-1, m)
+        level = inverse.flat_level(y)[:, None]
+        detail = y - level * inverse.white.astype(np.float32)
+        spread = np.sqrt(np.mean(detail**2, axis=1, keepdims=True) / power)
+        unit = np.where(spread > 0, spread, 1)
+        sign = np.where(level < 0, np.float32(-1), np.float32(1))
+        detail = sign * detail / unit
+
+        def step(z: Any, damping: Any) -> Any:
+            residual = detail - A.forward(z.reshape(len(y), n))
+            return inverse(residual, power * np.reshape(damping, (-1, 1))).reshape(z.shape)
+
+        deviations = np.tile(s.ravel() / power**0.5, len(readings)).astype(np.float32)
+        sigma = np.minimum(deviations[:, None] / unit, MOST_NOISE)[..., None]
+        ratio = np.full(sigma.shape, min(m / n, 1), np.float32)
+        data = Fidelity(step, sigma, ratio, abs(level / unit)[..., None])
+        x = smoothest(data, np.zeros((len(y), *camera.size), np.float32), iterations)
+        contrast = rms(x)
+        skew = np.mean(x * x * x, axis=(1, 2), keepdims=True) / contrast**3
+        has_black = (
+            (data.mean >= contrast / 2) | (skew >= 0.3) | (sigma * ratio**0.5 >= contrast / 2)
+        )
+        data = data._replace(mean=np.where(has_black, data.mean, np.inf))
+        x, _ = network.architecture.solve(params, data, x)
+        return (level + sign * spread * x.reshape(len(y), n)).reshape(len(readings), -1, n)
+
+    return for_camera(camera, channels, solve, network.params, UNCLIPPED)
+
+
+def detector(name: str, modulation: str, *, rx: int, tx: int, real: bool = False) -> mimo.Model:
+    """A detector that needs no training, as `mimo.detect(..., detector=name)`.
+
+    Parameters
+    ----------
+    name : {"lmmse", "ep"}
+    modulation : str
+    rx, tx : int
+        The antennas.
+    real : bool, optional
+        Whether H and y are real, for BPSK.
+
+    Returns
+    -------
+    mimo.Model
+
+    Examples
+    --------
+    >>> detector("lmmse", "qpsk", rx=4, tx=2).network.stages
+    1
+    """
+    checks.one_of(name, STAGES, "detector that can be exported")
+    link, network = mimo.Link(tx, rx, modulation, "receive", real=real), mimo.EP(STAGES[name])
+    return mimo.Model(network, network.initial_params(), link.describe())
+
+
+def decoder(design: Design, A: ArrayLike | None = None, noise_var: float | None = None) -> Function:
+    """A design's linear decoder for one matrix, as `design.recover(A, y, noise_var)`.
+
+    Parameters
+    ----------
+    design : Design
+        With the prior "gaussian".
+    A : array_like (ℓ, n), optional
+        By default `design.matrix()`.
+    noise_var : float, optional
+        By default the design's.
+
+    Returns
+    -------
+    Function
+        From readings (count, ℓ) to signals (count, *shape).
+    """
+    if not isinstance(design.task.decoder, Gaussian):
+        raise InputError(
+            f"its decoder, {type(design.task.decoder).__name__}, iterates on the readings' values "
+            f"and cannot be exported. The linear one can: design with {option('prior', 'gaussian')}"
+        )
+    A = design.matrix() if A is None else np.atleast_2d(A)
+    # The decoder is affine, so zero and the unit vectors show all of it.
+    x = design.recover(A, np.eye(len(A) + 1, len(A), -1), noise_var).reshape(len(A) + 1, -1)
+    return Function(
+        lambda params, y: (y @ params["K"] + params["offset"]).reshape(-1, *design.shape),
+        {"readings": Input((len(A),), "float32")},
+        {"K": (x[1:] - x[0]).astype(np.float32), "offset": x[0].astype(np.float32)},
+        f"{len(A)} readings",
+        f"a signal of shape {design.shape}",
+        "signals",
+    )
