@@ -83,7 +83,8 @@ def export(args: Args) -> None:
     if to_onnx and (args.name or args.precision):
         raise InputError("--name and --precision are for C")
     model = _model(args)
-    loss, antennas = _loss(model, args), {"rx": args.rx, "tx": args.tx}
+    loss = _loss(model, args)
+    antennas = {} if args.model in METHODS else {"rx": args.rx, "tx": args.tx}
     if to_onnx:
         with naming(args.model):
             onnx = export.to_onnx(model, args.bits, **antennas)

@@ -4,6 +4,7 @@ import re
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,17 @@ from numpy.typing import ArrayLike
 
 from .. import checks, mimo, spc, unrolled
 from ..errors import InputError
-from ..mimo.constellations import BITS
+from ..mimo.constellations import Modulation
+from ..mimo.detector import Recordable
 from ..mimo.link import MOST_ANTENNAS
 from ..mimo.problem import Problem
-from ..nn import Params
+from ..nn import Params, energy
 from ..recording import Call, Recording, Unrecordable, collector_paused, leaves, record
 from ..unrolled import Input
 from .expansions import expansion_of
 
+# As a share of the received power. With less, AᵀA / s² + diag λ would lose its λ to rounding.
+LEAST_NOISE_IN_SINGLE = 1e-5
 # Where a refusal is noticed, and not caused
 _PLUMBING = re.compile(
     r"[/\\](numpy|autograd)[/\\]|kdcs_lite[/\\](recording|export|programs|checks)"
@@ -47,6 +51,8 @@ class Function:
         So many of the last input numbers must not be negative.
     camera : spc.Camera, optional
         The camera whose readings it takes, if any.
+    in_single : callable, optional
+        What takes the place of `compute` in single-precision C.
     """
 
     compute: Callable[..., Any]
@@ -57,6 +63,7 @@ class Function:
     output: str = "output"
     variances: int = 0
     camera: spc.Camera | None = None
+    in_single: Callable[..., Any] | None = None
 
     @classmethod
     def of(cls, function: Callable[..., Any], /, **examples: ArrayLike) -> "Function":
@@ -153,25 +160,32 @@ def _of_camera_model(model: spc.Model) -> Function:
     return for_camera(model.camera, model.channels, solve, model.params, "in [0, 1]")
 
 
-def _of_detector(model: mimo.Model, rx: int | None, tx: int | None) -> Function:
-    rx, tx = (model.link[k] if given is None else given for k, given in (("rx", rx), ("tx", tx)))
+def for_detector(
+    detector: Recordable, modulation: Modulation, rx: int, tx: int, real: bool
+) -> Function:
+    """From H, y and the two variances to the soft bits."""
     checks.whole(rx, 1, "rx", MOST_ANTENNAS)
     checks.whole(tx, 1, "tx", MOST_ANTENNAS)
-    constellation, real = mimo.Constellation(model.link["modulation"]), model.link["real"]
-    model.check_fits(tx * constellation.axes, constellation)
+    constellation = mimo.Constellation.of(modulation)
+    if real and constellation.axes == 2:
+        raise InputError(f"real channels need real symbols, not {constellation.name}")
 
-    def detect(_: Params, H: Any, y: Any, noise: Any, error: Any) -> Any:
+    def detect(_: Params, H: Any, y: Any, noise: Any, error: Any, least: float = 0) -> Any:
         H, y = ([a] if real else [a[..., 0], a[..., 1]] for a in (H, y))
         problem = Problem.of(H, y, noise, error, constellation)
-        return constellation.llr(model(problem, constellation).log_posterior)
+        if least:
+            power = energy(problem.A) * (constellation.energy / problem.A.shape[1])
+            problem = problem._replace(noise=np.maximum(problem.noise, least * power))
+        return constellation.llr(detector.decide(problem, constellation).log_posterior)
 
     parts = () if real else (2,)
     shapes = {"H": (rx, tx, *parts), "y": (rx, *parts), "noise_var": (), "channel_error_var": ()}
     reads = f"H ({rx} rows of {tx}), y ({rx}), the noise variance and the channel error's variance"
     reads += "; H and y are " + ("real" if real else "complex, as pairs of real and imaginary part")
-    writes = f"log P(1)/P(0) for {tx} symbols of {BITS[constellation.name]} bit(s)"
+    writes = f"log P(1)/P(0) for {tx} symbols of {constellation.bits_per_symbol} bit(s)"
     inputs = {name: Input(shape, "float32") for name, shape in shapes.items()}
-    return Function(detect, inputs, model.params, reads, writes, "llr", variances=2)
+    in_single = partial(detect, least=LEAST_NOISE_IN_SINGLE)
+    return Function(detect, inputs, {}, reads, writes, "llr", variances=2, in_single=in_single)
 
 
 def _of_network(model: unrolled.Model) -> Function:
@@ -199,9 +213,10 @@ def function_of(model: Exportable, rx: int | None = None, tx: int | None = None)
     """What a model computes. A detector may have other antennas than it trained with."""
     check_exportable(model)
     if isinstance(model, mimo.Model):
-        return _of_detector(model, rx, tx)
+        link = model.link | {k: count for k, count in (("rx", rx), ("tx", tx)) if count is not None}
+        return for_detector(model, link["modulation"], link["rx"], link["tx"], link["real"])
     if rx is not None or tx is not None:
-        raise InputError("antennas are for a detector, and this model is not one")
+        raise InputError("antennas are for a trained detector, and this model is not one")
     if isinstance(model, Function):
         return model
     return _of_camera_model(model) if isinstance(model, spc.Model) else _of_network(model)

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import checks, mimo, spc
+from .. import checks, spc
 from ..design import Design
 from ..design.gaussian import Gaussian
 from ..errors import InputError, option
+from ..mimo.classical import DETECTORS
+from ..mimo.constellations import Modulation
 from ..nn import Params
 from ..operators import Dense
 from ..solvers.inverse import DampedInverse
@@ -16,10 +18,9 @@ from ..spc.general import GeneralModel, shipped
 from ..spc.general.inference import MOST_NOISE
 from ..spc.general.network import Fidelity, rms, smoothest
 from ..unrolled import Input
-from .functions import Function, for_camera
+from .functions import Function, for_camera, for_detector
 
 UNCLIPPED = "in those units over the gain"
-STAGES = {"lmmse": 1, "ep": 10}
 
 
 def _exact_inverse(camera: spc.Camera) -> DampedInverse:
@@ -93,7 +94,7 @@ def general(
             "of one reading, or 0 if there is none"
         )
     inverse, network = _exact_inverse(camera), model or shipped()
-    A, (m, n), power = inverse.A, inverse.A.shape, inverse.power
+    (m, n), power = inverse.A.shape, inverse.power
     iterations = int(np.clip(3.8 * (n / m) ** 0.5, 12, 60))
 
     def solve(params: Params, readings: Any) -> Any:
@@ -104,11 +105,12 @@ def general(
         spread = np.sqrt(np.mean(detail**2, axis=1, keepdims=True) / power)
         unit = np.where(spread > 0, spread, 1)
         sign = np.where(level < 0, np.float32(-1), np.float32(1))
-        detail = sign * detail / unit
+        toward = inverse.toward(sign * detail / unit)
 
         def step(z: Any, damping: Any) -> Any:
-            residual = detail - A.forward(z.reshape(len(y), n))
-            return inverse(residual, power * np.reshape(damping, (-1, 1))).reshape(z.shape)
+            return toward(z.reshape(len(y), n), power * np.reshape(damping, (-1, 1))).reshape(
+                z.shape
+            )
 
         deviations = np.tile(s.ravel() / power**0.5, len(readings)).astype(np.float32)
         sigma = np.minimum(deviations[:, None] / unit, MOST_NOISE)[..., None]
@@ -127,30 +129,33 @@ def general(
     return for_camera(camera, channels, solve, network.params, UNCLIPPED)
 
 
-def detector(name: str, modulation: str, *, rx: int, tx: int, real: bool = False) -> mimo.Model:
-    """A detector that needs no training, as `mimo.detect(..., detector=name)`.
+def detector(
+    name: str, modulation: Modulation, *, rx: int, tx: int, real: bool = False
+) -> Function:
+    """A detector that needs no training, as `mimo.detect(..., detector=name).llr`.
 
     Parameters
     ----------
     name : {"lmmse", "ep"}
-    modulation : str
+    modulation : str, Constellation or array_like
     rx, tx : int
         The antennas.
     real : bool, optional
-        Whether H and y are real, for BPSK.
+        Whether H and y are real, for real symbols.
 
     Returns
     -------
-    mimo.Model
+    Function
+        From H (count, rx, tx[, 2]), y (count, rx[, 2]), and the variances (count,) of the noise and
+        of the channel's error, to soft bits (count, tx, bits in a symbol).
 
     Examples
     --------
-    >>> detector("lmmse", "qpsk", rx=4, tx=2).network.stages
-    1
+    >>> detector("lmmse", "bpsk", rx=1, tx=1, real=True)([[1]], [-1], 0.5, 0).round(6)
+    array([[[4.]]])
     """
-    checks.one_of(name, STAGES, "detector that can be exported")
-    link, network = mimo.Link(tx, rx, modulation, "receive", real=real), mimo.EP(STAGES[name])
-    return mimo.Model(network, network.initial_params(), link.describe())
+    checks.one_of(name, ("lmmse", "ep"), "detector that can be exported")
+    return for_detector(DETECTORS[name], modulation, rx, tx, real)  # type: ignore[arg-type]
 
 
 def decoder(design: Design, A: ArrayLike | None = None, noise_var: float | None = None) -> Function:

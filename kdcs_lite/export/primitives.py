@@ -125,8 +125,8 @@ def _solve(
     (count, n), (G, diagonal, r) = r.shape, map(p.packed, (G, diagonal, r))
     out = p.new(count, 2, n)
     for k in range(count):
-        arrays = out[k], p.new(n, n), G[k], diagonal[k], r[k]
-        p.call("solve", routines.SOLVE, *arrays, n=n, f=p.suffix)
+        arrays = out[k], p.new(n, n), p.new(n), G[k], diagonal[k], r[k]
+        p.call("solve", routines.SOLVE, *arrays, n=n)
     p.operations += count * (2 * n**3 // 3 + 3 * n**2)
     return out.swapaxes(0, 1), None
 

@@ -33,6 +33,8 @@ IN_C = {
     "logical_not": "{0} == 0",
     "where": "{0} != 0 ? {1} : {2}",
 } | {name: in_c + "F({0}" + ", {1}" * (name == "power") + ")" for name, in_c in FUNCTIONS.items()}
+# Below this, eˣ would be a subnormal float: slow to compute, and too coarse for its logarithm.
+IN_SINGLE = IN_C | {"exp": "{0} < -87 ? 0 : expf({0})"}
 CASTS = {"f": "{0}", "b": "{0} != 0", "i": "truncF({0})", "u": "truncF({0})"}
 
 
@@ -143,10 +145,11 @@ class Program(Lowering):
             terms = (f"{s} * i{d}".removeprefix("1 * ") for d, s in enumerate(steps) if s)
             return f"a{k}[{' + '.join(terms) or 0}]"
 
+        forms = IN_SINGLE if self.suffix else IN_C
         lines: list[str] = []
         names: list[str] = []
         for operation, dtype, used in loop.steps:
-            form = CASTS[dtype.kind] if operation == "cast" else IN_C.get(operation, "{0}")
+            form = CASTS[dtype.kind] if operation == "cast" else forms.get(operation, "{0}")
             given = [entry(used[0])] if operation == "read" else [names[i] for i in used]
             if form == "{0}":
                 names += given

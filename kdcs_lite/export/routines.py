@@ -118,33 +118,39 @@ static void NAME(real *out, const real *image, real *room, real *h0$parameters)
 }
 """
 
+# The largest term of each sum comes last, since EP subtracts d from the result's reciprocal.
 SOLVE = """
-/* For S = (G + diag(d))^-1: S r in out[0..n), and S's diagonal in out[n..2n). L is work space. */
-static void NAME(real *out, real *L, const real *G, const real *d, const real *r)
+/* For S = (G + diag(d))^-1: S r in out[0..n), and S's diagonal in out[n..2n). L and z are room. */
+static void NAME(real *restrict out, real *restrict L, real *restrict z, const real *G,
+                 const real *d, const real *r)
 {
     const long n = $n;
-    for (long i = 0; i < n; i++) /* Cholesky's factor */
+    for (long i = 0; i < n; i++) /* G + diag(d) = L D L', with 1 / D on L's diagonal */
         for (long j = 0; j <= i; j++) {
-            real sum = G[i * n + j] + (i == j ? d[i] : 0);
+            z[j] = G[i * n + j];
             for (long k = 0; k < j; k++)
-                sum -= L[i * n + k] * L[j * n + k];
-            L[i * n + j] = i == j ? sqrt$f(sum) : sum / L[j * n + j];
+                z[j] = MULTIPLY_ADD(-z[k], L[j * n + k], z[j]);
+            L[i * n + j] = i == j ? 1 / (z[j] + d[i]) : z[j] * L[j * n + j];
         }
-    for (long i = 0; i < 2 * n; i++)
-        out[i] = 0;
-    for (long i = 0; i < n; i++) { /* L becomes its inverse U, and S = U' U. */
-        real z = 0;
-        for (long j = 0; j <= i; j++) {
-            real sum = i == j;
-            for (long k = j; k < i; k++)
-                sum -= L[i * n + k] * L[k * n + j];
-            L[i * n + j] = sum / L[i * n + i];
-            z += L[i * n + j] * r[j];
+    for (long i = 0; i < n; i++) { /* L becomes its inverse U, and z = D^-1 U r */
+        z[i] = 0;
+        for (long j = 0; j < i; j++) {
+            real sum = L[i * n + j];
+            for (long k = j + 1; k < i; k++)
+                sum = MULTIPLY_ADD(L[i * n + k], L[k * n + j], sum);
+            L[i * n + j] = -sum;
+            z[i] -= sum * r[j];
         }
-        for (long j = 0; j <= i; j++) {
-            out[j] += L[i * n + j] * z;
-            out[n + j] += L[i * n + j] * L[i * n + j];
+        z[i] = (z[i] + r[i]) * L[i * n + i];
+    }
+    for (long j = 0; j < n; j++) { /* S = U' D^-1 U */
+        real mean = 0, variance = 0;
+        for (long i = j + 1; i < n; i++) {
+            mean = MULTIPLY_ADD(L[i * n + j], z[i], mean);
+            variance = MULTIPLY_ADD(L[i * n + j] * L[i * n + j], L[i * n + i], variance);
         }
+        out[j] = mean + z[j];
+        out[n + j] = variance + L[j * n + j];
     }
 }
 """

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -230,7 +230,10 @@ def to_c(
     function = function_of(rounded(model, bits), rx, tx)
     if precision is None:
         precision = "double" if _is_double(function) else "single"
-    p = Translation(checks.named(precision, PRECISIONS, "precision"))
+    checks.one_of(precision, PRECISIONS, "precision")
+    p = Translation(PRECISIONS[precision])
+    if p.suffix and function.in_single:
+        function = replace(function, compute=function.in_single)
     recording = function.recorded({})
     given = _parameter(p, "input", recording.inputs)
     arrays = [
