@@ -207,6 +207,8 @@ def check_exportable(model: object) -> None:
             f"(unrolled.Model) or an export.Function can be exported, not a {kind.__module__}."
             f"{kind.__name__}. See export.Function.of, general, linear, detector and decoder"
         )
+    if isinstance(model, mimo.Model) and model.calibration:
+        raise InputError("an export cannot apply the radio's calibration that this model holds")
 
 
 def function_of(model: Exportable, rx: int | None = None, tx: int | None = None) -> Function:
