@@ -31,9 +31,12 @@ def cameras(name: str, size: int, count: int, options: str = "") -> dict[str, sp
     return orders | {"designed": spc.Camera.of(size, np.load(f"{name}.npy"))}
 
 
-def after_training(name: str, train: np.ndarray, test: np.ndarray, m: int, noise: float) -> None:
+def after_training(
+    name: str, train: np.ndarray, test: np.ndarray, m: int, noise: float, minutes: float = 2
+) -> None:
     np.save("train.npy", train)
-    for label, camera in cameras(name, 32, m, f"--images train.npy --noise {noise}").items():
+    options = f"--images train.npy --noise {noise} --minutes {minutes}"
+    for label, camera in cameras(name, 32, m, options).items():
         real = camera.simulated(noise=noise)
         pictures = spc.train(train, real, steps=1200).reconstruct(real.read(test), force=True)
         print(f"{name}, {label}: {spc.score(test, pictures)}", flush=True)
@@ -44,7 +47,7 @@ def digits(folder: str) -> None:
         images.as_images(datasets.load_mnist(part, folder)[:count], 32)
         for part, count in (("train", 12_000), ("test", 2000))
     )
-    after_training("digits-64", train, test, 64, 1.0)
+    after_training("digits-64", train, test, 64, 1.0, minutes=1)
     after_training("digits-128", train, test, 128, 3.0)
 
 

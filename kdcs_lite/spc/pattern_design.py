@@ -1,7 +1,7 @@
 """Binary patterns for one kind of scene and noise: the candidates, and the choice among them."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .. import checks, unrolled
 from ..errors import InputError, option
 from ..images import Size, as_images, as_size, to_signals
+from ..kernels.threads import blas_threads
 from ..metrics import mean_psnr
 from ..operators.orders import ORDERS
 from ..training import Settings
@@ -34,6 +35,7 @@ HELD_PIXELS = 1 << 19
 SCENE_PIXELS = 1 << 21  # of the generated scenes that stand for a user's images
 SCENE_SIDE = 160
 BATCH_PIXELS = 1 << 17
+QUIET = 0.015  # of √(tr C): the least noise designed for, since no real camera has none
 ORDER = 0.1  # the weight of the leading patterns' error, beside that of all patterns
 LINEAR_SHARE = 0.6  # of the time, at most
 TRIAL_SHARE = 0.05  # of the time, for the training that each candidate is judged by
@@ -55,6 +57,7 @@ class PatternDesign:
     scores: dict[str, float]
 
 
+@blas_threads(1)
 def design(
     images: ArrayLike | None,
     size: int | Size,
@@ -72,7 +75,8 @@ def design(
     """Learn binary patterns for images like these, in an order whose leading parts are good too.
 
     The "linear" patterns minimise the linear MMSE error. The "network" patterns go on from those,
-    through the unrolled network. Both meet the two best Hadamard orders, if the size has any.
+    through the unrolled network, if there are images. Both compete with the two best Hadamard
+    orders, if the size has any.
 
     Parameters
     ----------
@@ -133,6 +137,7 @@ def design(
 
     errors = camera_with(-np.ones((1, n))).noise
     x, held = _split(natural_scenes(size, rng) if images is None else as_images(images, size), rng)
+    errors = replace(errors, gaussian=max(noise, QUIET * np.sqrt(held.var(axis=0).sum())))
     model, rows = linear_model(x[:, 0], held[:, 0], size, count, errors)
     weights = _best_hadamard(model, size, count, entries)
 
@@ -146,9 +151,10 @@ def design(
     for name in [name for name in weights if name != "linear"]:
         trial(name, steps=length)
 
-    # The network needs hundreds of steps, each several times as slow as a linear one.
+    # The network needs hundreds of steps, each several times as slow as a linear one. What it
+    # would learn from generated scenes does not carry over to photographs.
     left = minutes and began + 60 * minutes - 1.5 * trial_seconds - time.perf_counter()
-    if left is None or left > 2 * linear_seconds:
+    if images is not None and (left is None or left > 2 * linear_seconds):
         learned = unrolled.fit(
             PatternNetwork(trained, model, errors, entries, ORDER),
             Signals(x, count, 1.0, seed),

@@ -13,9 +13,8 @@ weight "W", takes `Signals` as its source, and trains under `recipe`.
 """
 
 import itertools
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import autograd.numpy as anp
@@ -27,6 +26,7 @@ from ..nn.optimisers import State
 from ..programs import Replay
 from ..recording import as_one_call
 from ..training import Settings, shuffled
+from ..training.checkpoints import Progress
 from ..training.loop import minimise
 from .recipe import Recipe
 from .sources import Arrays, Source
@@ -168,6 +168,16 @@ class LinearModel:
         return log_e[-1] + order * anp.mean(log_e)
 
 
+@dataclass(frozen=True)
+class _Hurried(Settings):
+    """A budget of steps that also ends after so many seconds."""
+
+    seconds: float = np.inf
+
+    def spent(self, progress: Progress) -> float:
+        return max(super().spent(progress), progress.seconds / self.seconds)
+
+
 def linear_design(
     model: LinearModel,
     starts: Sequence[np.ndarray],
@@ -209,17 +219,14 @@ def linear_design(
         value, gradients = replay.total(params, np.zeros(1), 1)  # There are no samples.
         return float(value), gradients
 
-    began, kind = time.perf_counter(), model.variances.dtype
-    choices = ({"W": projected(W.astype(kind), entries)} for W in starts)
+    choices = ({"W": projected(W.astype(model.variances.dtype), entries)} for W in starts)
     start = min(choices, key=lambda params: gradient(params)[0])
-    steps = min(steps or LINEAR_STEPS, LINEAR_STEPS)
-    settings = Settings(steps, None, Schedule(1.0, "linear"), Projected(entries=entries))
-    if seconds is not None:
-        before = time.perf_counter()
-        gradient(start)
-        now = time.perf_counter()
-        if steps * (now - before) > (left := max(began + seconds - now, 1e-3)):
-            settings = replace(settings, steps=None, minutes=left / 60)
+    settings = _Hurried(
+        min(steps or LINEAR_STEPS, LINEAR_STEPS),
+        schedule=Schedule(1.0, "linear"),
+        optimiser=Projected(entries=entries),
+        seconds=seconds or np.inf,
+    )
     found = minimise(
         gradient,
         start,
