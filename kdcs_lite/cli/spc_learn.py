@@ -9,14 +9,31 @@ from .common import Args, add_command, check_output
 from .training_options import add_budget, changed_recipe, checkpoint_beside, resumable
 
 if TYPE_CHECKING:
-    from ..spc import Recipe
+    import numpy as np
+
+    from ..spc import Camera, Recipe
 
 
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "calibrate", calibrate)
     add = parser.add_argument
-    options.add_images(parser, "the known scenes")
-    add("--readings", required=True, metavar="FILE", help="one acquisition for each image")
+    options.add_images(parser, "the known scenes, if there are any", required=False)
+    add(
+        "--readings",
+        metavar="FILE",
+        help="one acquisition for each image; without --images, many of unknown scenes",
+    )
+    add("--unlabelled", metavar="FILE", help="readings of unknown scenes, beside the known ones")
+    add(
+        "--unpaired",
+        metavar="SOURCE",
+        help="images like the unknown scenes; default: the general model stands in",
+    )
+    budget = parser.add_mutually_exclusive_group().add_argument
+    budget("--minutes", type=float, help="the most to spend on unknown scenes (default 1)")
+    budget("--rounds", type=int, help="a budget that repeats exactly, in place of --minutes")
+    add("--seed", type=int, default=0, help="of the simulations that unknown scenes need")
+    add("--force", action="store_true", help="go on even if other patterns fit the readings better")
     add("--out", required=True, help="the calibration, a .npz file")
     add("--picture", metavar="FILE", help="what was found; default: the output's name with .png")
     kinds = ("gains", "illumination", "blur", "warp", "dense")
@@ -43,7 +60,7 @@ def add_commands(commands: Any) -> None:
     add(
         "--unlabelled",
         metavar="FILE",
-        help="readings of other scenes, which the teacher, or else the general model, reconstructs",
+        help="readings of other scenes: they calibrate the camera, or a teacher reconstructs them",
     )
     add = add_budget(parser, "1, or 50 epochs for paper").add_argument
     add("--layers", type=int, help="convolutions in each denoiser")
@@ -65,22 +82,52 @@ def add_commands(commands: Any) -> None:
 
 
 def calibrate(args: Args) -> None:
-    """Estimate the real camera from known images and their readings."""
+    """Estimate the real camera from readings of known scenes, of many unknown ones, or of both."""
     from .. import plots, spc
     from ..files.pictures import is_picture_in
 
-    picture = args.picture or Path(args.out).with_suffix(".png")
-    if not args.picture and is_picture_in(picture.resolve(), Path(args.images).resolve()):
+    if not args.readings and (args.images or not args.unlabelled):
+        raise InputError("give --readings, of the --images or else of unknown scenes")
+    picture, more = (
+        args.picture or Path(args.out).with_suffix(".png"),
+        (args.unpaired, args.unlabelled),
+    )
+    folders = [Path(source).resolve() for source in (args.images, args.unpaired) if source]
+    if not args.picture and any(is_picture_in(picture.resolve(), f) for f in folders):
         picture = picture.with_suffix(".pdf")  # A PNG would be read as one more scene next time.
-    check_output(args.out, (".npz",), options.inputs(args))
-    check_output(picture, (".png", ".pdf", ".svg"), options.inputs(args))
-    camera = options.camera_from(args)
-    images, readings = options.pairs_from(args, camera, options.images_from(args, camera.size))
-    with naming(args.readings):
-        camera = spc.calibrate(images, readings, camera, errors=args.errors, radius=args.radius)
+    check_output(args.out, (".npz",), (*options.inputs(args), *more))
+    check_output(picture, (".png", ".pdf", ".svg"), (*options.inputs(args), *more))
+    camera, channels = options.camera_from(args), 3 if args.colour else 1
+    images = readings = unpaired = None
+    if args.unpaired:
+        unpaired = options.images_from(Args(**vars(args) | {"images": args.unpaired}), camera.size)
+        channels = unpaired[0, 0, 0].size
+    if args.images:
+        images, readings = options.pairs_from(args, camera, options.images_from(args, camera.size))
+        channels = images[0, 0, 0].size
+    elif args.readings:
+        readings = _unlabelled(args.readings, args, camera, channels)
+    unlabelled = _unlabelled(args.unlabelled, args, camera, channels) if args.unlabelled else None
+    names = ("errors", "radius", "minutes", "rounds", "seed", "force")
+    with naming(args.readings or args.unlabelled):
+        camera = spc.calibrate(
+            images,
+            readings,
+            camera,
+            unlabelled=unlabelled,
+            unpaired=unpaired,
+            show_progress=True,
+            **{name: getattr(args, name) for name in names},
+        )
     camera.save(args.out)
     plots.save_figure(spc.calibration_figure(camera), picture)
     print(*spc.calibration_report(camera), f"wrote {args.out} and {picture}", sep="\n")
+
+
+def _unlabelled(source: str, args: Args, camera: "Camera", channels: int) -> "np.ndarray":
+    """The acquisitions in a file, but for those with a skipped dropout."""
+    readings = options.whole_readings_from(source, args, camera, channels)
+    return readings.values[readings.valid.all(axis=1)]
 
 
 def train(args: Args) -> None:
@@ -89,7 +136,7 @@ def train(args: Args) -> None:
     After an interruption, the same command goes on from its checkpoint.
     """
     from .. import spc
-    from ..spc.fit import check_teacher
+    from ..spc.fit import calibration_beside, check_teacher
 
     check_output(args.out, (".npz",), (*options.inputs(args), args.unlabelled))
     if not args.images and (args.readings or not args.unlabelled):
@@ -111,8 +158,7 @@ def train(args: Args) -> None:
     if args.readings and images is not None:
         images, readings = options.pairs_from(args, camera, images)
     if args.unlabelled:
-        more = options.whole_readings_from(args.unlabelled, args, reader, channels)
-        unlabelled = more.values[more.valid.all(axis=1)]
+        unlabelled = _unlabelled(args.unlabelled, args, reader, channels)
     with resumable(args.out) as checkpoint:
         model = spc.train(
             images,
@@ -128,6 +174,7 @@ def train(args: Args) -> None:
             show_progress=True,
         )
         model.save(args.out)
+    calibration_beside(checkpoint).unlink(missing_ok=True)
     if model.camera.findings and not args.calibration:
         print(*spc.calibration_report(model.camera), sep="\n")
     run = model.training

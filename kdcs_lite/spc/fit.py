@@ -1,7 +1,10 @@
 """From images and a camera to a trained model."""
 
+import time
 from dataclasses import asdict, replace
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +22,7 @@ from ..training.checkpoints import Checkpoint
 from ..unrolled.sources import Split
 from .admm import ADMM
 from .calibration import LEAST_PAIRS, calibrate
+from .calibration.blind import LEAST_IMAGES, white_level
 from .camera import Camera
 from .classical import reconstruct
 from .examples import Examples
@@ -31,6 +35,8 @@ VALIDATION_PIXELS = 1 << 17
 SAMPLE_PIXELS = 1 << 21  # of the images whose readings give the noise and the levels
 PRIOR_PIXELS = 1 << 24  # of the images that give the mean and the covariance
 PLENTY = 20  # pairs for each pixel, from which the recorded readings beat simulated ones
+CALIBRATING = 0.6  # the largest share of the minutes that unlabelled readings take
+STEPS_A_ROUND = 100  # of a budget in steps, for each round of calibration
 
 
 @blas_threads(1)
@@ -65,9 +71,10 @@ def train(
     teacher : Model, optional
         For the same patterns. The recipe's `distillation` and `warm_start` say what it does.
     unlabelled : array_like, (others, m[, channels]), optional
-        Readings by the teacher's camera of scenes that have no true image. The student also learns
-        to give the teacher's reconstructions of them, and validates on those too. Without a
-        `teacher` they are `camera`'s readings, and the general model teaches.
+        Readings of scenes that have no true image. A `camera` that is neither calibrated nor
+        simulated is calibrated from them, within the budget. With few images or none, the network
+        also learns the general model's pictures of them. If there is a `teacher`, they are its
+        camera's readings, and the network learns its pictures.
     minutes : float, optional
     steps : int, optional
         The budget, in place of the recipe's. Only one in steps repeats exactly.
@@ -91,10 +98,19 @@ def train(
         taught_by = teacher.architecture if teacher else None
         preset = default_preset(camera.patterns.shape[1], steps, minutes, taught_by, checkpoint)
     recipe = checks.named(preset, PRESETS, "preset")
-    images, camera, x = _scenes(images, camera, unlabelled, teacher, recipe)
-    if readings is not None and teacher is None and unlabelled is not None:
-        raise InputError("to add unlabelled readings to pairs, calibrate the camera first")
     checks.whole(seed, 0, "the seed")
+    stated: tuple = ()
+    if unlabelled is not None and teacher is None and _is_unknown(camera, checkpoint):
+        if steps is None and minutes is None and not recipe.epochs:
+            minutes = 1.0
+        stated, run = (readings, camera), _Run(minutes, steps, seed, checkpoint, show_progress)
+        images, camera, x = _scenes_after_calibration(images, unlabelled, *stated, recipe, run)
+        left = minutes and max(minutes - camera.findings["seconds"] / 60, minutes / 4)
+        readings, minutes = None, left
+    elif readings is not None and teacher is None and unlabelled is not None:
+        raise InputError("to add unlabelled readings to pairs, give the nominal camera")
+    else:
+        images, camera, x = _scenes(images, camera, unlabelled, teacher, recipe)
     (count, channels, n), rng = x.shape, np.random.default_rng([seed, 0, 2])
     split = Split.of(count, seed, VALIDATION_PIXELS // n, rng)
     known, examples = _calibrated(images, Examples(x, None, camera, split), readings, recipe, seed)
@@ -119,7 +135,7 @@ def train(
     if checkpoint is not None:
         given = (images if unlabelled is None else x, readings, camera, recipe, teacher)
         taught = teacher and (teacher.params, teacher.architecture, teacher.camera)
-        identity = (images, unlabelled, readings, camera, recipe, taught)
+        identity = (images, unlabelled, readings, camera, recipe, taught, *stated)
         checkpoint = Checkpoint(checkpoint, identity, partial(migrations.camera_run, *given))
     trained = unrolled.fit(
         network,
@@ -142,6 +158,59 @@ def train(
         "validation_psnr": -min(entry["validation"] for entry in trained.training["history"]),
     }
     return Model(recipe.architecture, trained.params, sensing, known, channels, levels, record)
+
+
+def calibration_beside(checkpoint: PathLike) -> Path:
+    """Where a run keeps the camera that it calibrated from unlabelled readings."""
+    return Path(checkpoint).with_suffix(".camera.npz")
+
+
+def _is_unknown(camera: Camera, checkpoint: PathLike | None) -> bool:
+    """Whether the camera is yet to be calibrated. A run that began without that goes on so."""
+    if checkpoint and Path(checkpoint).exists() and not calibration_beside(checkpoint).exists():
+        return False
+    return camera.operator is camera.patterns and not (camera.findings or camera.noise.drift)
+
+
+class _Run(NamedTuple):
+    minutes: float | None
+    steps: int | None
+    seed: int
+    checkpoint: PathLike | None
+    show_progress: bool
+
+
+def _scenes_after_calibration(
+    images: ArrayLike | None,
+    unlabelled: ArrayLike,
+    readings: ArrayLike | None,
+    camera: Camera,
+    recipe: Recipe,
+    run: _Run,
+) -> tuple[np.ndarray, Camera, np.ndarray]:
+    """`_scenes`, with the camera that the readings calibrate. A resumed run has it in a file."""
+    began, kept = time.perf_counter(), run.checkpoint and calibration_beside(run.checkpoint)
+    images = None if images is None else as_images(images, camera.size)
+    to_teach = unlabelled if images is None or len(images) < LEAST_IMAGES else None
+    if kept and run.checkpoint and Path(run.checkpoint).exists():
+        return _scenes(images, Camera.load(kept), to_teach, None, recipe)
+    with naming("the unlabelled readings"):
+        camera = calibrate(
+            None if readings is None else images,
+            readings,
+            camera,
+            unlabelled=unlabelled,
+            unpaired=images if readings is None else None,
+            minutes=run.minutes and CALIBRATING * run.minutes,
+            rounds=run.steps and max(run.steps // STEPS_A_ROUND, 3),
+            seed=run.seed,
+            show_progress=run.show_progress,
+        )
+    images, camera, x = _scenes(images, camera, to_teach, None, recipe)
+    camera = replace(camera, findings=camera.findings | {"seconds": time.perf_counter() - began})
+    if kept:
+        camera.save(kept)
+    return images, camera, x
 
 
 def _scenes(
@@ -176,11 +245,7 @@ def _scenes(
 def _taught_by_general(readings: ArrayLike, camera: Camera) -> tuple[Camera, np.ndarray]:
     """The camera with the readings' own units and noise, and their default pictures in [0, 1]."""
     pictures = reconstruct(readings, camera)
-    white = float(np.quantile(pictures, 0.9999))
-    if white <= 0:
-        raise InputError("they show no light")
-    if camera.findings or 0.5 < white < 1.25:  # The units are known.
-        white = 1.0
+    white = 1.0 if camera.findings else white_level(pictures)
     camera = replace(camera, gain=tuple(white * gain for gain in camera.gain))
     if not (camera.findings or camera.noise.gaussian or camera.noise.photon):
         y = camera.to_default_scale(readings)[:: -(-len(pictures) // 16)]

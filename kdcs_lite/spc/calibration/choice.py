@@ -15,6 +15,7 @@ from ...operators import Operator
 from ..camera import Camera
 from .coverage import dark_runs, lit_pixels
 from .dense_error import DenseError, DenseRegression, memory_needed
+from .noise_fit import fit_noise
 from .optics import PARTS, Optics
 from .optics_fit import fit_optics
 
@@ -80,46 +81,18 @@ class _Fitter:
 
 
 @blas_threads(1)
-def calibrate(
+def from_pairs(
     images: ArrayLike,
     readings: ArrayLike,
     camera: Camera,
-    *,
-    errors: Collection[str] | None = None,
-    radius: int = 4,
+    errors: Collection[str] | None,
+    radius: int,
 ) -> Camera:
     """The camera that made these readings of known images.
 
-    A kind of error is kept only if it clearly lowers the error on held-out pairs. Channels share
-    one operator and have a gain each.
-
-    Parameters
-    ----------
-    images : array_like (count, height, width[, channels])
-        At least LEAST_PAIRS scenes, with white at 1.
-    readings : array_like (count, m[, channels])
-        In the lab's units.
-    camera : Camera
-        Only its size and nominal patterns are used.
-    errors : collection of str, optional
-        The kinds to try. By default, all of ERRORS that fit in memory.
-    radius : int
-        How far blur and shift together reach, in pixels.
-
-    Returns
-    -------
-    Camera
-        With the operator, gain and noise that were found, and `findings` for the report.
-
-    Examples
-    --------
-    >>> camera = Camera.hadamard(8, count=32)
-    >>> scenes = np.random.default_rng(0).random((40, 8, 8))
-    >>> round(calibrate(scenes, 250 * camera.read(scenes), camera).gain[0], 2)
-    250.0
+    A kind of error is kept only if it clearly lowers the error on held-out pairs. The arguments
+    are those of `calibrate`.
     """
-    from .noise_fit import fit_noise
-
     A_k, (m, n) = camera.patterns, camera.patterns.shape
     x, y = to_signals(as_images(images, camera.size)), camera.to_default_scale(readings, 1.0)
     if x.shape[:2] != y.shape[:2]:
@@ -131,7 +104,6 @@ def calibrate(
         raise InputError("the images are all black: nothing to calibrate")
     if len(x) < LEAST_PAIRS:
         raise InputError(f"calibration needs at least {LEAST_PAIRS} pairs, not {len(x)}")
-    checks.whole(radius, 1, "the radius", 16)
     kinds = _kinds_to_try(errors, x.shape[0] * x.shape[1], m, n)
     radius = min(radius, min(camera.size) // 4)
     kinds = kinds if radius else kinds - {"blur"}
@@ -186,8 +158,6 @@ def _kinds_to_try(errors: Collection[str] | None, count: int, m: int, n: int) ->
     if errors is None:
         worthwhile = m * n <= ROUTINE_DENSE or 4 * count >= n
         return frozenset(ERRORS if worthwhile and size <= checks.MEMORY_LIMIT else PARTS)
-    for kind in errors:
-        checks.one_of(kind, ERRORS, "kind of error")
     if "dense" in errors:
         alternative = (
             f"fit the matrix-free errors instead ({', '.join(PARTS)}), as the default does"

@@ -4,7 +4,6 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import nnls
 
 from ...operators import Noise
 
@@ -36,6 +35,8 @@ def fit_noise(
     -------
     Noise
     """
+    from scipy.optimize import nnls
+
     (count, m), X = Y.shape, X.astype(np.float64)
     observed = np.mean((Y - predicted) ** 2, axis=1)
     base = explained + ROUNDING**2 * np.mean(Y**2) + 1e-30
@@ -59,3 +60,18 @@ def fit_noise(
     penalty = scatter * np.log(count * m)
     gaussian2, drift2, photon = min(fits, key=lambda fit: fit[0] + penalty * fit[1])[2]
     return replace(kind, gaussian=gaussian2**0.5, drift=drift2**0.5, photon=photon)
+
+
+def dim_and_bright(energies: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The means of both (count,), over the half of least energy and over the rest: (2, 2)."""
+    halves = np.array_split(np.argsort(energies), 2)
+    return np.array([[column[half].mean() for half in halves] for column in (energies, values)])
+
+
+def steady_and_growing(energies: np.ndarray, variances: np.ndarray) -> tuple[float, float]:
+    """s and u of  variance = s² + u² ‖x‖², from its values at a few energies ‖x‖²."""
+    from scipy.optimize import nnls
+
+    terms = np.column_stack([np.ones(len(energies)), energies]) / (variances[:, None] + 1e-30)
+    s, u = np.sqrt(nnls(terms, np.ones(len(terms)))[0])
+    return float(s), float(u)

@@ -26,8 +26,10 @@ def calibration_report(camera: Camera) -> list[str]:
         One line for each finding.
     """
     found, noise, lit = camera.findings, camera.noise, _lit(camera)
-    scores = found["held_out_rms"]
-    lines = [f"calibration from {found['pairs']} pairs: gain {_listed(camera.gain, '.5g')}"]
+    scores, sources = found["held_out_rms"], [f"{found['pairs']} pairs"] * bool(found["pairs"])
+    if "unknown_scenes" in found:
+        sources.append(f"{found['unknown_scenes']} unknown scenes, with {found['prior']}")
+    lines = [f"calibration from {' and '.join(sources)}: gain {_listed(camera.gain, '.5g')}"]
     if not lit.all():
         lines.append(
             f"the scenes lit {min(lit.mean(), 0.99):.0%} of the pixels: nothing was measured of "
@@ -49,15 +51,22 @@ def calibration_report(camera: Camera) -> list[str]:
     if "gain_spread" in found:
         lines.append(f"a gain for each reading: spread {found['gain_spread']:.1%}")
     if not found["errors"]:
-        lines.append("no fixed error to calibrate: the nominal operator is kept")
+        reason = found.get("reason", "no fixed error to calibrate")
+        lines.append(f"{reason}: the nominal operator is kept")
     kinds = [
         f"Gaussian, deviation {noise.gaussian:.3g}" * bool(noise.gaussian),
         f"drift, sigma = {noise.drift:.3g}" * bool(noise.drift),
         f"Poisson, {1 / (noise.photon or 1):.3g} photons for a white pixel" * bool(noise.photon),
     ]
-    lines.append(f"noise: {'; '.join(filter(None, kinds)) or 'none found'}")
-    chosen = scores[" + ".join(found["errors"]) or "nominal"]
-    lines.append(f"held-out error of a reading: {chosen:.3g} (nominal: {scores['nominal']:.3g})")
+    what = "noise, with the error that is left" if "rounds" in found else "noise"
+    lines.append(f"{what}: {'; '.join(filter(None, kinds)) or 'none found'}")
+    if scores:
+        chosen, nominal = scores[" + ".join(found["errors"]) or "nominal"], scores["nominal"]
+        lines.append(f"held-out error of a reading: {chosen:.3g} (nominal: {nominal:.3g})")
+    if "rounds" in found:
+        lines.append(f"{found['rounds']} rounds, until {found['stopped']}")
+    if "unidentified" in found:
+        lines.append(f"unknown scenes cannot show {found['unidentified']}")
     return lines
 
 
@@ -123,6 +132,8 @@ def calibration_figure(camera: Camera) -> Any:
         else:
             top.colorbar(axes.imshow(values, cmap=greys), shrink=0.7)
     scores, chosen = camera.findings["held_out_rms"], " + ".join(errors) or "nominal"
+    if not scores:
+        return figure
     axes = bottom.add_subplot(title="held-out error of a reading (the model kept is dark)")
     bars = axes.barh(
         list(scores), list(scores.values()), color=["0.2" if k == chosen else "0.7" for k in scores]
