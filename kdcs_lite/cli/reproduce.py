@@ -19,6 +19,9 @@ def add_commands(commands: Any) -> None:
     which.add_argument(
         "--distillation", action="store_true", help="the study of what makes a teacher help"
     )
+    which.add_argument(
+        "--calibration", action="store_true", help="the study of what unknown scenes are worth"
+    )
     which.add_argument("--file", metavar="TOML", help="your own studies")
     add(
         "--mnist",
@@ -26,6 +29,7 @@ def add_commands(commands: Any) -> None:
         help="its IDX files; default: the sample, or at paper scale a download",
     )
     add("--faces", metavar="PATH", help="a folder of pictures, or an array of them")
+    add("--photographs", metavar="FOLDER", help="at least 10 pictures, to cut patches from")
     add(
         "--out",
         type=Path,
@@ -49,9 +53,8 @@ def reproduce(args: Args) -> None:
     from ..experiments.runner import unfinished
     from ..kernels.threads import thread_count
 
-    path = Path(
-        args.file or (plans.DISTILLATION if args.distillation else plans.SCALES[args.scale])
-    )
+    ours = plans.DISTILLATION if args.distillation else plans.SCALES[args.scale]
+    path = Path(args.file or (plans.CALIBRATION if args.calibration else ours))
     plan = plans.read_plan(path)
     if args.show:
         print(path.read_text("utf-8-sig"), end="")
@@ -87,7 +90,7 @@ def _studies(plan: dict[str, dict[str, Any]], path: Path, args: Args) -> dict[st
     for wanted in args.studies:
         if not any(name.startswith(wanted) for name in plan):
             raise InputError(f"unknown study {wanted!r}: choose from {', '.join(plan)}")
-    sources, studies = Sources(args.mnist, args.faces, path.parent), {}
+    sources, studies = Sources(args.mnist, args.faces, path.parent, args.photographs), {}
     for name in plan:
         if name in args.studies or any(
             name.startswith(w) and w not in plan for w in args.studies or [""]
@@ -105,7 +108,7 @@ def _studies(plan: dict[str, dict[str, Any]], path: Path, args: Args) -> dict[st
 def _inputs(plan: dict[str, dict[str, Any]], path: Path, args: Args) -> list[Any]:
     data = [settings["data"] for settings in plan.values() if "data" in settings]
     names = [entry.get("name") if isinstance(entry, dict) else entry for entry in data]
-    return [path, args.faces, *(path.parent / str(name) for name in names)]
+    return [path, args.faces, args.photographs, *(path.parent / str(name) for name in names)]
 
 
 def _report(studies: dict[str, Any], out: Path) -> None:

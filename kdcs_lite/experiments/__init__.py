@@ -1,5 +1,6 @@
 """Studies: lists of seeded jobs that run here or on a cluster, and their reports."""
 
+from .calibrations import calibration_study
 from .cameras import camera_study
 from .designs import design_study
 from .detectors import detector_study
@@ -10,6 +11,7 @@ from .summaries import Study
 __all__ = [
     "Job",
     "Study",
+    "calibration_study",
     "camera_study",
     "design_study",
     "detector_study",

@@ -1,14 +1,17 @@
 """The signals of a study: for training, for validation and for the test."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .. import checks, datasets
 from ..design.signals import as_signals
 from ..errors import InputError, naming, option
 from ..files import read_array, read_images
+from ..files.pictures import read_each
 from ..images import as_size
 
 MNIST_TRAINING = 50_000
@@ -30,11 +33,14 @@ class Sources:
         A folder of pictures, or an array of them.
     beside : Path
         Where a study's own file names start from.
+    photographs : str, optional
+        A folder of large pictures, to cut patches from.
     """
 
     mnist: str | None = None
     faces: str | None = None
     beside: Path = Path()  # where a study's own file names start from
+    photographs: str | None = None
 
     def load(
         self,
@@ -46,17 +52,18 @@ class Sources:
         colour: bool = False,
         download: bool = False,
     ) -> list[np.ndarray]:
-        """At most so many signals of each kind, from "mnist", "faces", "synthetic" or a file.
+        """At most so many signals of each kind, from a file or a named source.
 
-        Without a folder, MNIST is the sample in the package, unless `download`. Files are split in
-        order, 70%, 10% and 20%, so that pictures sorted by person leave nobody on both sides.
+        The names are "mnist", "faces", "photographs" and "synthetic". Without a folder, MNIST is
+        the sample in the package, unless `download`. Files and photographs are split in order,
+        70%, 10% and 20%, so that pictures sorted by person leave nobody on both sides.
 
         Parameters
         ----------
         name : str
         train, validation, test : int, optional
         size : int, optional
-            The side to which pictures are resized.
+            The side to which pictures are resized, or of the photographs' patches.
         colour, download : bool
 
         Returns
@@ -83,6 +90,11 @@ class Sources:
             raise MissingData(
                 f"it needs {option('faces')}, a folder of pictures or an array of them"
             )
+        elif name == "photographs":
+            if self.photographs is None:
+                raise MissingData(f"it needs {option('photographs')}, a folder of pictures")
+            with naming(self.photographs):
+                parts = _patches(read_each(self.photographs), size or 32, counts)
         else:
             source = self.faces if name == "faces" and self.faces else self.beside / name
             with naming(source):
@@ -96,3 +108,17 @@ class Sources:
                     raise InputError(f"a study needs at least 10 signals, not {len(x)}")
             parts = np.split(x, [len(x) * 7 // 10, len(x) * 8 // 10])
         return [part[:count] for part, count in zip(parts, counts, strict=True)]
+
+
+def _patches(pictures: Sequence[np.ndarray], side: int, counts: Sequence[int | None]) -> list:
+    """Grey patches (count, side, side) for each count, from its own pictures and in their order."""
+    grey = [picture.reshape(*picture.shape[:2], -1).mean(axis=2) for picture in pictures]
+    if len(grey) < 10 or min(min(picture.shape) for picture in grey) < side:
+        raise InputError(f"a study needs at least 10 pictures, each of {side}x{side} or more")
+    rng, parts = np.random.default_rng(0), []
+    shares = np.split(np.arange(len(grey)), [len(grey) * 7 // 10, len(grey) * 8 // 10])
+    for own, count in zip(shares, counts, strict=True):
+        chosen = np.sort(rng.choice(own, count or 1000))
+        windows = (sliding_window_view(grey[i], (side, side)) for i in chosen)
+        parts.append(np.array([w[*rng.integers(w.shape[:2])] for w in windows]))
+    return parts

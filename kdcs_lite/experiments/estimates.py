@@ -61,6 +61,11 @@ def _train_camera(job: Job) -> float:
     return _training(job, _camera_pass, recipe.batch or 8, steps, layers) + 800 * _camera_pass(job)
 
 
+def _calibration(job: Job) -> float:
+    """A round is about 100 steps of training, and the pictures of real and simulated readings."""
+    return job.settings["rounds"] * (5000 + 2 * job.settings["count"]) * _camera_pass(job)
+
+
 def _train_detector(job: Job) -> float:
     recipe = job.settings["recipe"]
     return _training(job, _detector_pass, recipe.batch, recipe.steps, 4 * recipe.network.stages)
@@ -97,6 +102,7 @@ def _train_decoder(job: Job) -> float:
 
 COSTS: dict[str, Callable[[Job], Any]] = {
     "train_camera": _train_camera,
+    "train_from_readings": lambda job: _train_camera(job) + _calibration(job),
     "score_camera": lambda job: len(_data(job)) * _camera_pass(job.needs["model"]),
     "train_detector": _train_detector,
     "score_detector": lambda job: (

@@ -9,6 +9,7 @@ from .. import checks
 from ..errors import InputError, naming
 from ..files.atomic import PathLike
 from ..files.numpy_formats import reading
+from .calibrations import calibration_study
 from .cameras import camera_study
 from .data import Sources
 from .designs import design_study
@@ -17,6 +18,7 @@ from .summaries import Study
 
 SCALES = {name: Path(__file__).parent / f"{name}.toml" for name in ("quick", "paper")}
 DISTILLATION = Path(__file__).parent / "distillation.toml"
+CALIBRATION = Path(__file__).parent / "calibration.toml"
 MOST_BYTES = 1 << 20
 
 
@@ -66,7 +68,7 @@ def make_study(name: str, settings: Mapping[str, Any], sources: Sources) -> Stud
     kind = str(options.pop("kind", None)).lower()
     try:
         with naming(f"[{name}]"):
-            checks.one_of(kind, ("camera", "mimo", "design"), "kind")
+            checks.one_of(kind, ("camera", "calibration", "mimo", "design"), "kind")
             if kind == "mimo":
                 return detector_study(**options)
             data = options.pop("data", {})
@@ -75,6 +77,8 @@ def make_study(name: str, settings: Mapping[str, Any], sources: Sources) -> Stud
             )
             if kind == "camera":
                 return camera_study(train, test, **options)
+            if kind == "calibration":
+                return calibration_study(train, test, **options)
             return design_study(train, test=test, validation=validation, **options)
     except InputError:
         raise
