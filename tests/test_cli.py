@@ -139,6 +139,7 @@ def test_bench_prints_the_peers_keys(kdcs):
 def test_demo(kdcs):
     lines = kdcs("demo --seconds 0.5 --out d").splitlines()
     scores = {line[:26].strip(): float(line.split()[-4]) for line in lines if "PSNR" in line}
-    assert len(scores) == 5
-    assert scores["calibrated model"] > scores["linear MMSE"] + 8
-    assert Path("d/comparison.png").exists()
+    assert len(scores) == 6
+    assert scores["calibrated, with pairs"] > scores["linear MMSE"] + 8
+    assert scores["calibrated, no pairs"] > scores["linear MMSE"]
+    assert Path("d/comparison.png").exists() and Path("d/real.png").exists()
