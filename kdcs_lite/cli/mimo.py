@@ -82,6 +82,7 @@ def add_commands(groups: Any) -> Any:
         default=["auto"],
         help="default: auto",
     )
+    add("--k", type=int, help=K_HELP)
     add("--models", nargs="+", default=[], metavar="FILE", help="trained detectors")
     add("--errors", type=int, default=200, help="vectors in error that end a point (default 200)")
     add("--max-vectors", type=int, default=100_000, help="or this many in all (default 100,000)")
@@ -260,7 +261,7 @@ def train(args: Args) -> None:
 
 
 def ber(args: Args) -> None:
-    """Measure the error rates of several detectors on the same draws.
+    """Measure several detectors' error rates, and their soft bits' information, on the same draws.
 
     After an interruption, the same command goes on from its checkpoint.
     """
@@ -276,7 +277,7 @@ def ber(args: Args) -> None:
     with resumable(f"{stem}.json") as checkpoint:
         limits = {"errors": args.errors, "most_vectors": args.max_vectors, "seed": args.seed}
         points = mimo.error_rates(
-            link, detectors, args.snr, **limits, checkpoint=checkpoint, show_progress=True
+            link, detectors, args.snr, k=args.k, **limits, checkpoint=checkpoint, show_progress=True
         )
         paths = mimo.save_error_rates(stem, link, points)
     print(table(link, points), f"wrote {', '.join(map(str, paths))}", sep="\n")

@@ -17,10 +17,11 @@ from .problem import Decision, Problem
 from .soft_bits import cavity, exp, scaled, stand_in
 
 MOST_POINTS = 1 << 24  # for an exhaustive search
-ROUTINE_POINTS = 1 << 16  # up to which it is the default
+FEW_POINTS = 1 << 12  # up to which it is the default
 MOST_BRANCHES = 1 << 14
 # The EP that guides the default's search. Its least variance is a share of the squared spacing.
-GUIDE_STAGES, GUIDE_STEP, GUIDE_FLOOR = 4, 0.5, 0.12
+GUIDE_STAGES, GUIDE_STEP, GUIDE_FLOOR = 5, 0.5, 0.12
+DOUBT, TEMPER, DISCOUNT = 0.12, 0.4, 3.0  # KBest's ε, κ and d, chosen on links up to 32x32
 
 
 @dataclass(frozen=True)
@@ -76,30 +77,36 @@ class ExpectationPropagation(Recordable):
 class KBest:
     """A tree search that keeps the k best branches, as `kernels.tree` describes it.
 
-    The entries that a branch has not fixed are Gaussian, with the (γ, λ) of `stand_in`. Where a
-    branch is dropped, they take the probabilities of that linear detector.
+    The entries that a branch has not fixed are Gaussian, with the (γ, λ) of `stand_in`. Weight that
+    was lost before an entry was fixed goes to its levels by that linear detector's p:
+
+        P(a) ∝ found(a) + (lost + ε ∛Λ) max(p(a), e^−d p(a)^κ),   with Λ the most that any lost.
+
+    ε and the heavy tail allow for the errors of the weights, which grow as more is dropped.
     """
 
     k: int = 128
 
-    def stand_in(self, system: NormalEquations, constellation: Constellation, *prior: Any) -> Any:
+    def stand_in(self, system: NormalEquations, constellation: Constellation, prior: Any) -> Any:
         """λ and γ (batch, n), for a system of unit noise."""
-        return stand_in(constellation, system.b.shape, *prior)
+        return stand_in(constellation, system.b.shape, prior)
 
-    def __call__(self, problem: Problem, constellation: Constellation, *prior: Any) -> Decision:
+    def __call__(
+        self, problem: Problem, constellation: Constellation, prior: Any = None
+    ) -> Decision:
         s2 = problem.variance(constellation)
         A, y = problem.A / np.sqrt(s2)[:, None, None], problem.y / np.sqrt(s2)[:, None]
-        system = NormalEquations(A, y)
-        lam, gamma = self.stand_in(system, constellation, *prior)
+        system, white = NormalEquations(A, y), (A, y, problem.noise / s2, problem.error / s2)
+        lam, gamma = self.stand_in(system, constellation, prior)
         mu, Sigma_ii, Sigma = system.solve_whole(lam, system.b + gamma)
-        log_p = scaled(constellation.log_likelihood(*cavity(mu, Sigma_ii, lam, gamma)), *prior)
-        log_p = np.moveaxis(log_p - np.log(exp(log_p).sum(axis=0)), 0, 2)
-        white = A, y, problem.noise / s2, problem.error / s2
-        found, lost, best = tree.k_best(
-            (mu, Sigma, log_p), white, constellation.coordinates, self.k
-        )
-        p = found + lost[..., None] * np.exp(log_p) + 1e-300
-        return Decision(np.moveaxis(np.log(p), 2, 0), best)
+        likelihood = constellation.log_likelihood(*cavity(mu, Sigma_ii, lam, gamma))
+        log_p = scaled(likelihood, prior)
+        given = mu, Sigma, np.moveaxis(log_p - np.log(exp(log_p).sum(axis=0)), 0, 2)
+        found, lost, best = tree.k_best(given, white, constellation.coordinates, self.k)
+        p = np.exp(np.maximum(log_p, scaled(TEMPER * likelihood, prior) - DISCOUNT).clip(-600))
+        lost += DOUBT * np.cbrt(lost.max(axis=1, keepdims=True))
+        P = np.moveaxis(found, 2, 0) + lost / p.sum(axis=0) * p
+        return Decision(np.log(P + 1e-300), best)
 
 
 def maximum_likelihood(
@@ -125,18 +132,19 @@ class Auto(KBest):
     their variances keeps EP from settling on one x, so that choice is left to the search.
     """
 
-    def stand_in(self, system: NormalEquations, constellation: Constellation, *prior: Any) -> Any:
+    def stand_in(self, system: NormalEquations, constellation: Constellation, prior: Any) -> Any:
         """The λ and γ that a few cautious stages of EP reach."""
         network = EP(GUIDE_STAGES, constellation)
         floor = GUIDE_FLOOR * constellation.spacing**2 / constellation.energy
         params = network.initial_params(step=GUIDE_STEP, floor=floor)
-        return network.beliefs(params, system, *prior)[-1][:2]
+        return network.beliefs(params, system, prior, skip=True)[-1][:2]
 
-    def __call__(self, problem: Problem, constellation: Constellation, *prior: Any) -> Decision:
+    def __call__(
+        self, problem: Problem, constellation: Constellation, prior: Any = None
+    ) -> Decision:
         bits = problem.A.shape[2] // constellation.axes * constellation.bits_per_symbol
-        if 2**bits <= ROUTINE_POINTS:
-            return maximum_likelihood(problem, constellation, *prior)
-        return super().__call__(problem, constellation, *prior)
+        detector = maximum_likelihood if 2**bits <= FEW_POINTS else super().__call__
+        return detector(problem, constellation, prior)
 
 
 DETECTORS: dict[str, Decide] = {

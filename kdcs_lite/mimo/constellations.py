@@ -242,14 +242,15 @@ class Constellation:
         if len(log_posterior) == 2:
             return self.per_symbol((log_posterior[1] - log_posterior[0])[..., None])
         log_p, ratios = log_posterior - anp.max(log_posterior, axis=0), []
-        with np.errstate(divide="ignore", under="ignore"):
+        with np.errstate(all="ignore"):
             p = anp.exp(log_p)
             for j in range(self.labels.shape[1]):
                 by_bit = (2**j, 2, len(p) >> (j + 1), *p.shape[1:])  # Axis 1 is the value of bit j.
                 total = anp.sum(anp.reshape(p, by_bit), axis=(0, 2))
-                # Where a sum underflows, its largest term stands for it.
-                log_sum = anp.maximum(anp.log(total), anp.max(anp.reshape(log_p, by_bit), (0, 2)))
-                ratios.append((log_sum[1] - log_sum[0])[..., None])
+                top = anp.max(anp.reshape(log_p, by_bit), axis=(0, 2))
+                exact = anp.log(total[1] / total[0])
+                # Where a sum underflows, the largest terms stand for the sums.
+                ratios.append(anp.where(anp.abs(exact) < 700, exact, top[1] - top[0])[..., None])
         return self.per_symbol(anp.concatenate(ratios, axis=2))
 
 

@@ -97,8 +97,13 @@ class EP(Detector, name="ep"):
         stages = [Stage(belief.x, fidelity) for belief in early]
         return [*stages, Posterior(last.x, fidelity, anp.swapaxes(log_p, 0, 1))]
 
-    def beliefs(self, params: Params, system: NormalEquations, prior: Any = None) -> list[Belief]:
-        """What each stage believes, for a system of unit noise."""
+    def beliefs(
+        self, params: Params, system: NormalEquations, prior: Any = None, skip: bool = False
+    ) -> list[Belief]:
+        """What each stage believes, for a system of unit noise.
+
+        With `skip`, an entry whose cavity is narrower than the floor keeps its (γ, λ).
+        """
         constellation, energy = self.constellation, self.constellation.energy
         beta = 1 / (1 + anp.exp(-params["stages"][0]))
         kappa, floor, c = anp.exp(params["stages"][1:])
@@ -112,8 +117,9 @@ class EP(Detector, name="ep"):
             x, v = constellation.moments(exp(log_p))
             beliefs.append(Belief(lam, gamma, likelihood, log_p, x))
             wanted = anp.maximum(1 / anp.maximum(v, floor[i] * energy) - tau, LEAST / energy)
-            gamma = gamma + beta[i] * (x * (tau + wanted) - nu - gamma)
-            lam = lam + beta[i] * (wanted - lam)
+            step = beta[i] * (tau * (floor[i] * energy) < 1) if skip else beta[i]
+            gamma = gamma + step * (x * (tau + wanted) - nu - gamma)
+            lam = lam + step * (wanted - lam)
         return beliefs
 
     def decide(self, params: Params, problem: Problem, prior: Any = None) -> Decision:

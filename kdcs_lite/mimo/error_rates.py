@@ -1,4 +1,4 @@
-"""Bit error rates of several detectors on the same draws, with honest intervals."""
+"""Error rates of several detectors on the same draws, and the information in their soft bits."""
 
 import math
 import time
@@ -16,12 +16,13 @@ from ..files import digest, migrations, save_archive
 from ..files.atomic import PathLike
 from ..progress import share_bar
 from ..training.checkpoints import open_run
-from .classical import DETECTORS
+from .classical import DETECTORS, KBest, chosen_detector
 from .constellations import BITS, Constellation
 from .detection import decided, in_pieces
-from .detector import Decide
+from .detector import Decide, entries_of
 from .link import Link
-from .problem import Problem
+from .problem import Decision, Problem
+from .soft_bits import information
 
 BOUND = "matched-filter bound"
 CHUNK_ENTRIES = 1 << 22
@@ -45,6 +46,9 @@ class Point:
         The bit error rate, and its interval.
     ser : float
         The symbol error rate.
+    information : float, optional
+        What the soft bits tell of each bit: the mean of 1 − log₂(1 + e^∓llr), which is at most 1.
+        Sure errors lower it, even below 0. None for totals from a checkpoint that lacks it.
     """
 
     detector: str
@@ -55,6 +59,7 @@ class Point:
     low: float
     high: float
     ser: float
+    information: float | None = None
 
 
 def burst_interval(errors: float, squares: float, vectors: int, bits: int) -> tuple[float, float]:
@@ -109,26 +114,38 @@ def matched_filter_errors(
     return np.sum(p * wrong_bits, axis=(1, 2)), np.sum(1 - right.prod(axis=1), axis=1)
 
 
+def matched_filter(problem: Problem, indices: np.ndarray, constellation: Constellation) -> Decision:
+    """The decision on each entry if a genie revealed all the others."""
+    (A, y, noise, error), x = problem, constellation.real_form(indices)
+    s2 = (noise + error * np.vecdot(x, x))[:, None]
+    tau = np.einsum("bmn,bmn->bn", A, A) / s2
+    nu = np.einsum("bmn,bm->bn", A, y - np.vecdot(A, x[:, None])) / s2 + tau * x
+    return Decision.of(constellation.log_likelihood(nu, tau))
+
+
 def _chunk_totals(
     link: Link, detectors: Sequence[Decide], snr_db: float, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """For each detector and the bound: vectors, bit errors, their squares, symbol errors, and
-    vectors in error."""
+    """For each detector and the bound: vectors, bit errors, their squares, symbol errors, vectors
+    in error, and the vectors whose information is summed, with that sum."""
     (H, indices), constellation = link.draw(count, rng), link.constellation
     problem = link.receive(H, indices, snr_db, rng)
-    errors = np.empty((2, len(detectors) + 1, count))
+    scores = np.empty((3, len(detectors) + 1, count))
 
     def work(piece: slice) -> None:
-        part = Problem(*(array[piece] for array in problem))
-        sent = constellation.bits(indices[piece])
-        for d, detector in enumerate(detectors):
-            wrong = constellation.bits(decided(detector, part, constellation).indices) != sent
-            errors[:, d, piece] = wrong.sum(axis=(1, 2)), wrong.any(axis=2).sum(axis=1)
-        errors[:, -1, piece] = matched_filter_errors(part, indices[piece], constellation)
+        part, levels = Problem(*(array[piece] for array in problem)), indices[piece]
+        decisions = [decided(detector, part, constellation) for detector in detectors]
+        sent = constellation.bits(levels)
+        for d, decision in enumerate([*decisions, matched_filter(part, levels, constellation)]):
+            wrong = constellation.bits(decision.indices) != sent
+            told = information(constellation.llr(decision.log_posterior), sent).mean(axis=(1, 2))
+            scores[:, d, piece] = wrong.sum(axis=(1, 2)), wrong.any(axis=2).sum(axis=1), told
+        if len(constellation.coordinates) == 1:  # Expected errors vary less than counted ones.
+            scores[:2, -1, piece] = matched_filter_errors(part, levels, constellation)
 
-    in_pieces(count, link.n * max(link.rx, link.n), work)
-    bits, symbols = errors
-    return np.sum([np.ones_like(bits), bits, bits**2, symbols, bits > 0], axis=2).T
+    in_pieces(count, entries_of(link.rx, link.n, constellation), work)
+    (bits, symbols, told), ones = scores, np.ones(scores.shape[1:])
+    return np.sum([ones, bits, bits**2, symbols, bits > 0, ones, told], axis=2).T
 
 
 def error_rates(
@@ -138,6 +155,7 @@ def error_rates(
     *,
     errors: int = 200,
     most_vectors: int = 100_000,
+    k: int | None = None,
     seed: int = 0,
     checkpoint: PathLike | None = None,
     show_progress: bool = False,
@@ -153,6 +171,8 @@ def error_rates(
     snrs_db : sequence of float
     errors, most_vectors : int
         An SNR runs until every detector has so many vectors in error, or for so many vectors.
+    k : int, optional
+        The branches that "kbest" and "auto" keep.
     seed : int
     checkpoint : path, optional
         If it exists it is resumed, to the same result as an unbroken run. It is refused if a
@@ -176,13 +196,15 @@ def error_rates(
     if not detectors or not snrs:
         raise InputError("at least one detector and one SNR are needed")
     deciders = [checks.named(d, DETECTORS, "detector") for d in detectors.values()]
-    settings = (snrs, errors, most_vectors, seed)
+    deciders = [chosen_detector(d, k) if isinstance(d, KBest) else d for d in deciders]
+    settings = (snrs, errors, most_vectors, seed, *([] if k is None else [k]))
     run = "" if checkpoint is None else digest(link, list(detectors.items()), *settings)
-    totals = np.zeros((len(snrs), len(deciders) + 1, 5))
+    totals = np.zeros((len(snrs), len(deciders) + 1, 7))
     if checkpoint is not None and Path(checkpoint).exists():
         version_1 = partial(migrations.error_rates_run, link, detectors, *settings)
         with open_run(checkpoint, run, version_1) as archive:
-            totals[:] = archive.arrays["totals"]
+            stored = archive.arrays["totals"]  # Earlier releases summed no information.
+            totals[..., : stored.shape[-1]] = stored
 
     def shares() -> np.ndarray:
         enough = np.maximum(totals[:, :-1, 4].min(axis=1) / errors, totals[:, 0, 0] / most_vectors)
@@ -211,10 +233,11 @@ def error_rates(
 
     bits, points = link.tx * BITS[link.modulation], []
     for snr, rows in zip(snrs, totals.tolist(), strict=True):
-        for name, (count, wrong, squares, symbols, _) in zip(
+        for name, (count, wrong, squares, symbols, _, scored, told) in zip(
             [*detectors, BOUND], rows, strict=True
         ):
             low, high = burst_interval(wrong, squares, int(count), bits)
             ber, ser = wrong / (count * bits), symbols / (count * link.tx)
-            points.append(Point(name, snr, int(count), wrong, ber, low, high, ser))
+            mean = told / scored if scored else None
+            points.append(Point(name, snr, int(count), wrong, ber, low, high, ser, mean))
     return points

@@ -103,7 +103,7 @@ def _verdict(
     worst = np.argpartition(rho, max(count - WORST, 0))[-WORST:]
     places = np.concatenate([spread, worst[rho[worst] > limit]])
     some = received[places]
-    searched, best = some.search(some.strongest[0])
+    searched, best = some.search()
     least, usual = np.minimum(searched, rho[places]), slice(len(spread))
     suspect = least.max() > limit or (raised and least[usual].mean() > RAISED)
     if suspect and (verdict := _second_look(received, rho, _impossible(received, rho, limit))):

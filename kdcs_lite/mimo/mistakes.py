@@ -222,7 +222,7 @@ def overstated_noise(sample: Received, rho: np.ndarray) -> str | None:
     if np.median(rho) * given < NO_NOISE**2 or given <= sample.E.mean() * sample.H.shape[2]:
         return None
     few, rng = sample[:FEW], np.random.default_rng(0)  # A search may just be fitting the noise.
-    ours, usual = (s.search(few.strongest[0])[0] for s in (few, few.simulated(len(few), 1, rng)))
+    ours, usual = (s.search()[0] for s in (few, few.simulated(len(few), 1, rng)))
     if not _clearly_lower(ours, usual, 2):
         return None
     V = measured_noise(sample)

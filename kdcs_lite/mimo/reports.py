@@ -1,5 +1,6 @@
 """Error rates as a table, CSV, JSON and a plot. Each names the link and the SNR convention."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -16,11 +17,12 @@ def table(link: Link, points: Sequence[Point]) -> str:
     """The points as aligned text, under a line that describes the link."""
     lines = [f"{link}; {CONVENTIONS[link.convention]}"]
     lines.append(
-        f"{'dB':>6}  {'detector':24}{'BER':>10}  {'95% interval':22}{'SER':>9}{'vectors':>10}"
+        f"{'dB':>6}  {'detector':24}{'BER':>10}  {'95% interval':22}{'SER':>9}"
+        f"{'information':>13}{'vectors':>10}"
     )
     lines += [
         f"{p.snr_db:6g}  {p.detector:24}{p.ber:10.3e}  [{p.low:.2e}, {p.high:.2e}]  "
-        f"{p.ser:9.2e}{p.vectors:10}"
+        f"{p.ser:9.2e}{math.nan if p.information is None else p.information:13.4f}{p.vectors:10}"
         for p in points
     ]
     return "\n".join(lines)

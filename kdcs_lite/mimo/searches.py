@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..operators import gaussian_noise
-from .classical import DETECTORS, ROUTINE_POINTS
+from .classical import DETECTORS
 from .constellations import Constellation
 from .problem import Problem, real_form
 
 ROUNDING = 1e-5  # the share of y's power that a file's few digits may add to the noise
-FEW_POINTS = 1 << 12  # up to which trying them all is quickest
-MOST_TREE_ENTRIES = 64  # real entries up to which K-best searches too
+ROUTINE_POINTS = 1 << 16  # up to which the bound tries them all
 
 
 def residual_ratio(problem: Problem, x: np.ndarray) -> np.ndarray:
@@ -103,31 +102,16 @@ class Received:
         """The number of different vectors of symbols."""
         return 2 ** (self.constellation.bits_per_symbol * self.H.shape[2])
 
-    @property
-    def strongest(self) -> tuple[str, ...]:
-        """The detectors that together come nearest to an exhaustive search, the best first."""
-        if self.points <= FEW_POINTS:
-            return ("ml",)
-        return ("kbest", "ep") if self.n <= MOST_TREE_ENTRIES else ("ep",)
-
     def problem(self) -> Problem:
         """The real form, which a detector takes."""
         return real_form(self.H, self.y, self.V, self.E, self.constellation, self.image)
 
-    def search(self, *detectors: str) -> tuple[np.ndarray, np.ndarray]:
-        """The least ρ (count,) that these detectors find, and its level indices (count, n).
-
-        By default they are the strongest for the size.
-        """
-        detectors = detectors or self.strongest
+    def search(self, detector: str = "auto") -> tuple[np.ndarray, np.ndarray]:
+        """The ρ (count,) at a detector's decisions, and their level indices (count, entries)."""
         problem, constellation = self.problem(), self.constellation
         with np.errstate(all="ignore"):
-            found = np.array(
-                [DETECTORS[name](problem, constellation).indices for name in detectors]
-            )
-            rho = np.array([residual_ratio(problem, constellation.real_form(i)) for i in found])
-        best = np.nan_to_num(rho, nan=np.inf).argmin(axis=0), np.arange(len(self))
-        return rho[best], found[best]
+            found = DETECTORS[detector](problem, constellation).indices
+            return residual_ratio(problem, constellation.real_form(found)), found
 
     def lower_bound(self) -> np.ndarray:
         """A bound (count,) on ρ that holds for all symbols, also those that a search misses.
