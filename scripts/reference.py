@@ -24,7 +24,8 @@ API = {
         calibrate calibration_report train Recipe Architecture Model Model.reconstruct Model.save
         Model.load Live Live.add Live.picture score trust_figure GeneralModel general.solve
         general.error_bounds design PatternDesign""",
-    "mimo": """detect Detection Constellation Link rayleigh measured_channels error_rates Point
+    "mimo": """detect Detection Constellation Constellation.of Constellation.modulate
+        Link rayleigh measured_channels error_rates Point
         save_error_rates train Recipe EP DetNet Model Model.save Model.load calibrate Radio
         Radio.random Radio.antennas Radio.save Radio.load Recording simulate estimate_channel
         ChannelEstimate""",

@@ -9,9 +9,8 @@ import itertools
 
 import numpy as np
 
-from . import buffers
 from .compiler import kernel, subroutine
-from .threads import parallel_for
+from .machine import Machine, planned
 
 NEGLIGIBLE = 16.0  # a term this far below the largest of its sum is left out
 
@@ -61,11 +60,14 @@ def _exhaust(
     noise: np.ndarray,
     error: np.ndarray,
     prior: np.ndarray,
-    heads: tuple,
-    tails: tuple,
+    head_digits: np.ndarray,
+    head_x: np.ndarray,
+    head_energy: np.ndarray,
+    tail_digits: np.ndarray,
+    tail_x: np.ndarray,
+    tail_energy: np.ndarray,
 ) -> None:
-    """Every point is a head and a tail: (digits, values, energies), the heads sorted by energy."""
-    (head_digits, head_x, head_energy), (tail_digits, tail_x, tail_energy) = heads, tails
+    """Every point is a head and a tail. The heads are sorted by energy."""
     m, split, H, T = A.shape[1], head_x.shape[1], len(head_x), len(tail_x)
     r, t, scores = np.empty((m, H)), np.empty((m, T)), np.empty((H, T))
     weight, offset, zero = np.empty(T), np.empty(T), np.zeros(m)
@@ -122,8 +124,9 @@ def _exhaust(
             best[item, i] = head_digits[p, i] if i < first else tail_digits[q, i - first]
 
 
+@planned
 def exhaustive(
-    system: tuple, coordinates: np.ndarray, prior: np.ndarray
+    on: Machine, system: tuple, coordinates: np.ndarray, prior: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The marginals (batch, entries, levels) over all points, and the best point's level numbers.
 
@@ -140,9 +143,10 @@ def exhaustive(
         order = np.argsort(energy, kind="stable")
         return digits[order], x[order], energy[order]
 
-    A = A[..., np.arange(A.shape[2]).reshape(-1, entries).T.ravel()]  # an entry's columns together
-    marginals, best = np.empty(prior.shape), np.empty((batch, entries), np.int16)
-    arrays = (buffers.native(array, np.float64) for array in (A, *rest, prior))
-    halves = points(entries // 2), points(entries - entries // 2)
-    parallel_for(_exhaust, batch, marginals, best, *arrays, *halves, grain=4)
+    A = on.native(A, np.float64).reshape(*A.shape[:2], -1, entries).mT  # entry by entry
+    marginals, best = on.empty(prior.shape, float), on.empty((batch, entries), np.int16)
+    arrays = [on.native(array, np.float64) for array in (A, *rest, prior)]
+    arrays[0] = arrays[0].reshape(system[0].shape)
+    halves = *points(entries // 2), *points(entries - entries // 2)
+    on.run(_exhaust, batch, marginals, best, *arrays, *halves, grain=4)
     return marginals, best

@@ -14,9 +14,8 @@ A score is log w. Each step fixes the entry whose variance, given those before, 
 
 import numpy as np
 
-from . import buffers
 from .compiler import inlined, kernel, subroutine
-from .threads import parallel_for
+from .machine import Machine, planned
 from .vector import (
     Lanes,
     Pointer,
@@ -139,9 +138,21 @@ def _channel_error(
 
 @kernel
 def _k_best(
-    start: int, stop: int, out: tuple, given: tuple, system: tuple, values: np.ndarray, K: int
+    start: int,
+    stop: int,
+    found: np.ndarray,
+    lost: np.ndarray,
+    best: np.ndarray,
+    mu: np.ndarray,
+    Sigma: np.ndarray,
+    log_p: np.ndarray,
+    A: np.ndarray,
+    y: np.ndarray,
+    noise: np.ndarray,
+    error: np.ndarray,
+    values: np.ndarray,
+    K: int,
 ) -> None:
-    (found, lost, best), (mu, Sigma, log_p), (A, y, noise, error) = out, given, system
     (_, entries, L), n, d, w = log_p.shape, mu.shape[1], len(values), lanes(address(values))
     wide, room = -(-n // w) * w, -(-K // w) * w
     C, left, order = np.zeros((n, wide)), np.zeros((n, wide)), np.empty(entries, np.intp)
@@ -256,8 +267,9 @@ def _k_best(
     release((values, C, means, scores, weights, centres, children, spare, by_parent))
 
 
+@planned
 def k_best(
-    given: tuple, system: tuple, coordinates: np.ndarray, K: int
+    on: Machine, given: tuple, system: tuple, coordinates: np.ndarray, K: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The shares of the weight that are found (batch, entries, levels) and lost (batch, entries),
     and the level numbers of the best whole x.
@@ -267,7 +279,7 @@ def k_best(
     their own variance. K is below 2^15.
     """
     shape = given[2].shape
-    out = np.empty(shape), np.empty(shape[:2]), np.empty(shape[:2], np.int16)
-    arrays = (tuple(buffers.native(a, np.float64) for a in group) for group in (given, system))
-    parallel_for(_k_best, shape[0], out, *arrays, buffers.native(coordinates, float), K, grain=4)
+    out = on.empty(shape, float), on.empty(shape[:2], float), on.empty(shape[:2], np.int16)
+    arrays = (on.native(array, np.float64) for array in (*given, *system, coordinates))
+    on.run(_k_best, shape[0], *out, *arrays, K, grain=4)
     return out

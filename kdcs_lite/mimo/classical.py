@@ -74,7 +74,7 @@ class ExpectationPropagation(Recordable):
 
 
 @dataclass(frozen=True)
-class KBest:
+class KBest(Recordable):
     """A tree search that keeps the k best branches, as `kernels.tree` describes it.
 
     The entries that a branch has not fixed are Gaussian, with the (γ, λ) of `stand_in`. Weight that
@@ -91,10 +91,9 @@ class KBest:
         """λ and γ (batch, n), for a system of unit noise."""
         return stand_in(constellation, system.b.shape, prior)
 
-    def __call__(
-        self, problem: Problem, constellation: Constellation, prior: Any = None
-    ) -> Decision:
-        s2 = problem.variance(constellation)
+    def decide(self, problem: Problem, constellation: Constellation, prior: Any = None) -> Decision:
+        """The best x of the list, and P."""
+        s2 = problem.variance(constellation).astype(np.float64)
         A, y = problem.A / np.sqrt(s2)[:, None, None], problem.y / np.sqrt(s2)[:, None]
         system, white = NormalEquations(A, y), (A, y, problem.noise / s2, problem.error / s2)
         lam, gamma = self.stand_in(system, constellation, prior)
@@ -103,8 +102,8 @@ class KBest:
         log_p = scaled(likelihood, prior)
         given = mu, Sigma, np.moveaxis(log_p - np.log(exp(log_p).sum(axis=0)), 0, 2)
         found, lost, best = tree.k_best(given, white, constellation.coordinates, self.k)
-        p = np.exp(np.maximum(log_p, scaled(TEMPER * likelihood, prior) - DISCOUNT).clip(-600))
-        lost += DOUBT * np.cbrt(lost.max(axis=1, keepdims=True))
+        p = np.exp(np.maximum(log_p, scaled(TEMPER * likelihood, prior) - DISCOUNT))
+        lost = lost + DOUBT * lost.max(axis=1, keepdims=True) ** (1 / 3)
         P = np.moveaxis(found, 2, 0) + lost / p.sum(axis=0) * p
         return Decision(np.log(P + 1e-300), best)
 
@@ -120,7 +119,7 @@ def maximum_likelihood(
             f"a search of all {levels}^{entries} vectors is past the limit, 2^24: use auto"
         )
     prior = np.zeros((batch, entries, levels)) if prior is None else np.moveaxis(prior, 0, 2)
-    marginals, best = search.exhaustive(problem, constellation.coordinates, prior)
+    marginals, best = search.exhaustive(tuple(problem), constellation.coordinates, prior)
     return Decision(np.moveaxis(marginals, 2, 0), best)
 
 
@@ -139,11 +138,10 @@ class Auto(KBest):
         params = network.initial_params(step=GUIDE_STEP, floor=floor)
         return network.beliefs(params, system, prior, skip=True)[-1][:2]
 
-    def __call__(
-        self, problem: Problem, constellation: Constellation, prior: Any = None
-    ) -> Decision:
+    def decide(self, problem: Problem, constellation: Constellation, prior: Any = None) -> Decision:
+        """The decision of the search that suits the size."""
         bits = problem.A.shape[2] // constellation.axes * constellation.bits_per_symbol
-        detector = maximum_likelihood if 2**bits <= FEW_POINTS else super().__call__
+        detector = maximum_likelihood if 2**bits <= FEW_POINTS else super().decide
         return detector(problem, constellation, prior)
 
 

@@ -185,10 +185,13 @@ class _Found(NamedTuple):
 
 
 def _found(detector: Decide, constellation: Constellation, link: dict) -> _Found:
-    """From `_link`'s arrays to all that is reported. y is (count, rx), or (channels, uses, rx)."""
-    H, y, V, E, image, prior = map(link.get, ("H", "y", "V", "E", "image", "prior"))
-    leading = y.shape[:-1]
-    problem = real_form(H, y.reshape(-1, y.shape[-1]), V, E, constellation, image)
+    """From `Received.arrays`, and any "prior", to all that is reported.
+
+    y is (count, rx), or (channels, uses, rx).
+    """
+    *leading, rx = link["y"].shape
+    prior = (arrays := link | {"y": link["y"].reshape(-1, rx)}).pop("prior", None)
+    problem = real_form(**arrays, constellation=constellation)
     priors = () if prior is None else (constellation.log_prior(prior),)
     decision = detector(problem, constellation, *priors)
     x, llr = constellation.real_form(decision.indices), constellation.llr(decision.log_posterior)
@@ -199,12 +202,11 @@ def _found(detector: Decide, constellation: Constellation, link: dict) -> _Found
         llr if prior is None else llr - prior,
         residual_ratio(problem, x),
     )
-    return _Found(*(array.reshape(leading + array.shape[1:]) for array in found))
+    return _Found(*(array.reshape(*leading, *array.shape[1:]) for array in found))
 
 
 def _link(received: Received, prior: np.ndarray | None) -> dict:
-    link = {name: getattr(received, name) for name in ("H", "y", "V", "E", "image")}
-    return {name: array for name, array in (link | {"prior": prior}).items() if array is not None}
+    return received.arrays() | ({} if prior is None else {"prior": prior})
 
 
 def _detect_items(
@@ -249,7 +251,7 @@ def _by_channel(rows: Callable[..., _Found], received: Received, piece: int) -> 
     places = places[:, np.arange(groups * uses) % places.shape[1]].ravel()
     in_order = np.array_equal(places, np.arange(count))
     y = received.y if in_order else received.y.take(places, axis=0)
-    link = {name: a.repeat(groups, 0) for name, a in _link(received, None).items() if name != "y"}
+    link = {name: a.repeat(groups, 0) for name, a in received.arrays().items() if name != "y"}
     found = rows(link | {"y": y.reshape(-1, uses, y.shape[1])}, max(2 * piece // uses, 1))
     arrays = (array.reshape(-1, *array.shape[2:]) for array in found)
     if in_order:

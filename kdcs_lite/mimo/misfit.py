@@ -15,6 +15,7 @@ import numpy as np
 
 from ..consistency import FALSE_ALARMS, Fit, chi_square_limit, enforce, residual_test
 from . import mistakes
+from .classical import KBest
 from .detector import Decide
 from .searches import Received
 
@@ -28,6 +29,7 @@ FIRST_SAMPLE, SAMPLE = 16, 64  # vectors that are searched again, at first and i
 WORST = 4  # and those with the largest residuals, at first
 MOST_SEARCHED = 4096
 SIMULATED = 256
+QUICK_SEARCH = KBest(16)
 
 
 def check_detections(
@@ -100,12 +102,16 @@ def _verdict(
 
     # A quick search of a few vectors clears most suspicions that a weak detector raises.
     spread = _spread(count, FIRST_SAMPLE) if raised else np.zeros(0, int)
-    worst = np.argpartition(rho, max(count - WORST, 0))[-WORST:]
-    places = np.concatenate([spread, worst[rho[worst] > limit]])
+    worst = np.flatnonzero(rho > limit)
+    worst = worst[np.argpartition(rho[worst], -WORST)[-WORST:]] if len(worst) > WORST else worst
+    places = np.concatenate([spread, worst])
     some = received[places]
-    searched, best = some.search()
-    least, usual = np.minimum(searched, rho[places]), slice(len(spread))
-    suspect = least.max() > limit or (raised and least[usual].mean() > RAISED)
+    for search in (QUICK_SEARCH, "auto"):
+        searched, best = some.search(search)
+        least, usual = np.minimum(searched, rho[places]), slice(len(spread))
+        suspect = least.max() > limit or (raised and least[usual].mean() > RAISED)
+        if not suspect:
+            break
     if suspect and (verdict := _second_look(received, rho, _impossible(received, rho, limit))):
         return verdict
     if advice := mistakes.model_astray(detector, some[usual], indices[spread], best[usual]):
@@ -127,6 +133,7 @@ def _vector_alarms(count: int) -> float:
     return min(FALSE_ALARMS, CALL_ALARMS / count)
 
 
+@lru_cache(256)
 def _spread(count: int, most: int) -> np.ndarray:
     """At most `most` of `count` places, drawn so that no period in the data can hide from them."""
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))

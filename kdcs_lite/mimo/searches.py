@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..operators import gaussian_noise
-from .classical import DETECTORS
+from .classical import chosen_detector
 from .constellations import Constellation
+from .detector import Decide, Recordable
 from .problem import Problem, real_form
 
 ROUNDING = 1e-5  # the share of y's power that a file's few digits may add to the noise
@@ -31,6 +32,12 @@ def residual_ratio(problem: Problem, x: np.ndarray) -> np.ndarray:
     r = y - np.vecdot(A[:, None], x[:, :, None])
     s2 = noise[:, None] + error[:, None] * np.vecdot(x, x)
     return (np.vecdot(r, r) / (y.shape[2] * s2 + ROUNDING * np.vecdot(y, y))).reshape(-1)
+
+
+def _searched(detector: Decide, constellation: Constellation, arrays: dict) -> tuple:
+    problem = real_form(**arrays, constellation=constellation)
+    found = detector(problem, constellation).indices
+    return residual_ratio(problem, constellation.real_form(found)), found
 
 
 @dataclass(frozen=True)
@@ -102,16 +109,23 @@ class Received:
         """The number of different vectors of symbols."""
         return 2 ** (self.constellation.bits_per_symbol * self.H.shape[2])
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The arguments of `real_form`, but for the constellation."""
+        arrays = {"H": self.H, "y": self.y, "noise": self.V, "error": self.E}
+        return arrays if self.image is None else arrays | {"image": self.image}
+
     def problem(self) -> Problem:
         """The real form, which a detector takes."""
-        return real_form(self.H, self.y, self.V, self.E, self.constellation, self.image)
+        return real_form(**self.arrays(), constellation=self.constellation)
 
-    def search(self, detector: str = "auto") -> tuple[np.ndarray, np.ndarray]:
+    def search(self, detector: str | Decide = "auto") -> tuple[np.ndarray, np.ndarray]:
         """The ρ (count,) at a detector's decisions, and their level indices (count, entries)."""
-        problem, constellation = self.problem(), self.constellation
+        chosen, constellation = chosen_detector(detector), self.constellation
+        if isinstance(chosen, Recordable):
+            piece = 2 if len(self) < 32 else 8  # Samples of all sizes share a few recordings.
+            return chosen.replay_of(_searched, constellation).rows((), self.arrays(), piece)
         with np.errstate(all="ignore"):
-            found = DETECTORS[detector](problem, constellation).indices
-            return residual_ratio(problem, constellation.real_form(found)), found
+            return _searched(chosen, constellation, self.arrays())
 
     def lower_bound(self) -> np.ndarray:
         """A bound (count,) on ρ that holds for all symbols, also those that a search misses.
