@@ -14,7 +14,7 @@ from .constellations import Constellation
 from .detector import Decide, Recordable
 from .ep import EP
 from .problem import Decision, Problem
-from .soft_bits import cavity, exp, scaled, stand_in
+from .soft_bits import cavity, energy_allowance, exp, scaled, stand_in
 
 MOST_POINTS = 1 << 24  # for an exhaustive search
 FEW_POINTS = 1 << 12  # up to which it is the default
@@ -56,7 +56,8 @@ class Linear(Recordable):
             spread = Sigma_ii * anp.sum(A * A, axis=1)
             Sigma_ii = anp.where((spread > 0) & (spread < 1e12), Sigma_ii, np.nan)
         nu, tau = cavity(mu, Sigma_ii[:, None], lam[:, None], gamma[:, None])
-        nu, tau = (anp.reshape(np.broadcast_to(a, mu.shape), (count, n)) for a in (nu, tau))
+        allowance = energy_allowance(problem, mu, constellation)[..., None]
+        nu, tau = (anp.reshape(allowance * a, (count, n)) for a in (nu, tau))
         log_p = constellation.log_likelihood(nu, tau)
         return Decision.of(log_p if prior is None else log_p + prior)
 

@@ -20,7 +20,7 @@ from ..training.distillation import Stage, squared_norms
 from ..unrolled.sources import Arrays
 from .detector import Detector
 from .problem import Decision, Problem
-from .soft_bits import cavity, hedged, relative_residual, stand_in
+from .soft_bits import cavity, exp, hedged, relative_residual, scaled, stand_in
 
 
 def psi(s: Any, t: Any, levels: np.ndarray) -> Any:
@@ -125,9 +125,8 @@ class DetNet(Detector, name="detnet"):
         """
         constellation, x = self.constellation, self.estimate(params, **problem._asdict())
         system, m = problem.whitened(constellation), problem.y.shape[1]
-        rho = relative_residual(problem, x, constellation)
         gain = (energy(problem.A) / (m * problem.variance(constellation)))[:, None] + 1e-30
-        v = anp.maximum((rho - 1) / gain, params["mse"])
+        v = anp.maximum((relative_residual(problem, x, constellation) - 1) / gain, params["mse"])
 
         def likelihood(lam: Any, gamma: Any) -> Any:
             posterior = system.solve(lam, system.b + gamma)
@@ -135,6 +134,7 @@ class DetNet(Detector, name="detnet"):
 
         own = likelihood(np.broadcast_to(1 / v, x.shape), x / v)
         linear = likelihood(*stand_in(constellation, x.shape, prior))
-        log_p = hedged(own, linear, rho, m, prior)
+        mean = constellation.moments(exp(scaled(own, prior)))[0]
+        log_p = hedged(own, linear, relative_residual(problem, mean, constellation), m, prior)
         nearest = -((x - constellation.levels[:, None, None]) ** 2)
         return Decision(log_p, (nearest if prior is None else log_p).argmax(axis=0))

@@ -30,7 +30,16 @@ from ..unrolled.sources import Arrays
 from .constellations import Constellation
 from .detector import Detector
 from .problem import Decision, Problem
-from .soft_bits import FLOOR, cavity, exp, hedged, relative_residual, scaled, stand_in
+from .soft_bits import (
+    FLOOR,
+    cavity,
+    energy_allowance,
+    exp,
+    hedged,
+    relative_residual,
+    scaled,
+    stand_in,
+)
 
 STEP = 0.3  # the classical β
 LEAST = 0.1  # the least λ*, times that energy
@@ -38,10 +47,11 @@ CROSS_ENTROPY = 1e-3  # its weight in the loss
 
 
 class Belief(NamedTuple):
-    """One stage: the λ and γ that it took, its cavity's log likelihoods, and its log p and x."""
+    """One stage: the λ and γ that it took, its μ, its cavity's log likelihoods, log p and x."""
 
     lam: Any
     gamma: Any
+    mu: Any
     likelihood: Any
     log_p: Any
     x: Any
@@ -115,7 +125,7 @@ class EP(Detector, name="ep"):
             likelihood = constellation.log_likelihood(nu, tau)
             log_p = scaled(kappa[i] * likelihood, prior)
             x, v = constellation.moments(exp(log_p))
-            beliefs.append(Belief(lam, gamma, likelihood, log_p, x))
+            beliefs.append(Belief(lam, gamma, mu, likelihood, log_p, x))
             wanted = anp.maximum(1 / anp.maximum(v, floor[i] * energy) - tau, LEAST / energy)
             step = beta[i] * (tau * (floor[i] * energy) < 1) if skip else beta[i]
             gamma = gamma + step * (x * (tau + wanted) - nu - gamma)
@@ -127,7 +137,8 @@ class EP(Detector, name="ep"):
         beliefs = self.beliefs(params, problem.whitened(self.constellation), prior)
         first, last, (_, log_kappa, _, log_c) = beliefs[0], beliefs[-1], params["stages"]
         # The first stage is LMMSE, but for a learned c: it must not be surer than that.
-        linear = first.likelihood * anp.exp(-anp.maximum(log_c[0], 0))
+        allowance = energy_allowance(problem, first.mu[:, None], self.constellation)
+        linear = first.likelihood * (allowance * anp.exp(-anp.maximum(log_c[0], 0)))
         if self.stages == 1:
             return Decision(scaled(linear, prior), last.log_p.argmax(axis=0))
         own = anp.exp(params["sharpness"] + log_kappa[-1]) * last.likelihood

@@ -62,7 +62,7 @@ class Diagnosis:
         V = measured_noise(stated)
         if stated.whitener is not None:
             return (
-                f"a covariance about {V:.2g} times as large would explain them: check "
+                f"a covariance about {V:.3g} times as large would explain them: check "
                 f"{option('noise_cov')}, which is E[w wᴴ] for the noise and all interference"
             )
         return _unit_mistake(stated, V) or (

@@ -12,7 +12,7 @@ from .problem import Problem
 
 FLOOR = 1e-4  # the least variance of an entry, over its mean energy
 # Fitted by cross-entropy on random links from 2x2 to 32x64, with sure errors weighted up.
-TRUST, DOUBT, TEMPER = 1.8, 0.4, 0.18
+TRUST, DOUBT, TEMPER = 2.6, 0.3, 0.44
 
 
 def scaled(log_p: Any, prior: Any = None) -> Any:
@@ -44,6 +44,17 @@ def cavity(mu: Any, Sigma_ii: Any, lam: Any, gamma: Any) -> tuple[Any, Any]:
     return precision * mu - gamma, precision - lam
 
 
+def energy_allowance(problem: Problem, mu: Any, constellation: Constellation) -> Any:
+    """s² / (noise + error ‖μ‖²), at most 1: a factor on log likelihoods that took x as average.
+
+    The channel's error hurts a strong x more. μ is (batch, uses, n), and the result (batch, uses).
+    """
+    entries = mu.shape[2] // len(constellation.coordinates)
+    most = entries * float(np.max(abs(constellation.levels) ** 2))
+    s2 = problem.noise[:, None] + problem.error[:, None] * anp.minimum(np.vecdot(mu, mu), most)
+    return anp.minimum(problem.variance(constellation)[:, None] / s2, 1)
+
+
 def relative_residual(problem: Problem, x: Any, constellation: Constellation) -> Any:
     """ρ = ‖y − A x‖² / (m s²), of shape (batch, 1)."""
     A, y = problem[:2]
@@ -57,7 +68,7 @@ def hedged(own: Any, linear: Any, rho: Any, m: int, prior: Any = None) -> Any:
     A detector that cancels interference is sure of each entry if the others are right, so it cannot
     tell when several are wrong together. LMMSE assumes nothing of the others, and can. So
 
-        p = max(w p_own, p_own^TEMPER, p_linear),   log w = TRUST − DOUBT z,
+        p = max(w p_own, p_linear / w, p_linear^TEMPER),   log w = max(TRUST − DOUBT z, −TRUST),
 
     where z = (ρ − 1) √(m/2) is the number of deviations by which the detector's residual is too
     large, and each p has 1 as its largest value.
@@ -71,8 +82,9 @@ def hedged(own: Any, linear: Any, rho: Any, m: int, prior: Any = None) -> Any:
     m : int
     prior : ndarray (levels, batch, entries), optional
     """
-    trusted = scaled(own, prior) + (TRUST - DOUBT * math.sqrt(m / 2) * (rho - 1))
-    return anp.maximum(trusted, anp.maximum(scaled(TEMPER * own, prior), scaled(linear, prior)))
+    log_w = anp.maximum(TRUST - DOUBT * math.sqrt(m / 2) * (rho - 1), -TRUST)
+    either = anp.maximum(scaled(own, prior) + log_w, scaled(linear, prior) - log_w)
+    return anp.maximum(either, scaled(TEMPER * linear, prior))
 
 
 def information(llr: np.ndarray, bits: np.ndarray) -> np.ndarray:

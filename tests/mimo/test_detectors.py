@@ -100,7 +100,8 @@ def test_ep_equals_the_iteration_in_means_and_variances(rng):
     # Its soft bits: each hypothesis takes the likeliest of three accounts of it.
     linear = mimo.detect(H, y, "bpsk", 2, 0, "lmmse").llr.ravel()
     z = (np.mean((y - H @ mean) ** 2) / 2 - 1) * 3**0.5
-    accounts = [(-2 * t / h2, TRUST - DOUBT * z), (-2 * TEMPER * t / h2, 0), (linear, 0)]
+    trust = max(TRUST - DOUBT * z, -TRUST)
+    accounts = [(-2 * t / h2, trust), (linear, -trust), (TEMPER * linear, 0)]
     one, zero = (np.max([np.minimum(s * a, 0) + w for a, w in accounts], 0) for s in (1, -1))
     found = mimo.detect(H, y, "bpsk", 2, 0, "ep")
     np.testing.assert_allclose(found.llr.ravel(), one - zero, rtol=1e-6, atol=1e-12)
