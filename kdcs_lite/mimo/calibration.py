@@ -108,8 +108,9 @@ def calibrated(recording: Recording, force: bool = False) -> Radio:
         stated = float(np.mean(recording.noise_var))
         findings["misstated"] = stated, measured
         notes += [
-            f"the noise variance was stated as {stated:.3g} but measures {measured:.3g}. With this "
-            f"calibration, a stated {stated:.3g} is taken as {measured:.3g}"
+            f"the noise variance was stated as {stated:.3g} but measures {measured:.3g}, with all "
+            f"that the fit leaves unexplained. With this calibration, a stated {stated:.3g} is taken "
+            f"as {measured:.3g}"
         ]
     if chosen == "none":
         return replace(ideal, findings=findings | {"notes": notes})
@@ -143,7 +144,7 @@ def _choose(ideal: Radio, data: Vectors, fold: np.ndarray) -> tuple[Radio, str, 
         return np.logaddexp(np.concatenate(log_p), as_outlier)
 
     radios = [_start(ideal, train) for train in trains]
-    chosen, radio = "none", fit(replace(ideal, noise=radios[0].noise), data, None)
+    chosen, radio = "none", fit(replace(ideal, noise=radios[0].noise), tests[0], None)
     tried, reaches = {"none": scores([radio] * len(folds))}, _reaches(ideal)
     if data.x is None:
         z = _points(data.constellation)  # A lopsided constellation would pass for IQ imbalance.
@@ -157,7 +158,7 @@ def _choose(ideal: Radio, data: Vectors, fold: np.ndarray) -> tuple[Radio, str, 
             chosen, radio = name, radios[0]
         elif reach:
             break
-    return radio if chosen == "none" else fit(radio, data, reaches[chosen]), chosen, tried
+    return fit(radio, data, reaches.get(chosen)), chosen, tried
 
 
 def _reaches(radio: Radio) -> dict[str, int]:

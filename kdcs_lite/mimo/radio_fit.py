@@ -34,10 +34,11 @@ UNITS = np.array([[1, 0, 0, 1], [0, -1, 1, 0], [1, 0, 0, -1], [0, 1, 1, 0]]) / 2
 FAR = 3  # Antennas this far apart or more share one prior for their coupling.
 WIDE = 0.05  # the variance that each prior starts from
 LONGEST_STEP = 0.3  # of any parameter
-MOST_STEPS = 40
+MOST_STEPS = 30
 SETTLED = 0.02  # the square of a step, in standard errors, at which a fit ends
 LEAST_NOISE = 1e-10  # as a share of the received power
 OUTLYING = 1e-4  # Vectors whose residuals are less likely than this count for less.
+SAMPLE_ENTRIES = 1 << 21  # of the matrices that F is summed from
 DAMPING = 0.5  # of EP's moments
 SUREST = 1e4  # the most that λ may be, over the cavity's precision
 
@@ -129,7 +130,8 @@ def fit(radio: Radio, data: Vectors, reach: int | None, gaussian: bool = False) 
     """
     follows, radio = data.x is None and not gaussian, replace(radio, uncertainty=0.0)
     p, v, size, known = posterior(radio, data, 3 * follows), None, 0.0, 0.0
-    for _ in range(MOST_STEPS):
+    settled_at = p.variances.mean()
+    for _ in range(MOST_STEPS * (1 + follows)):
         noise, weights = _noise(radio, data, p)
         if reach is not None:
             radio, v, size, known = _step(radio, data, p, weights, reach, v)
@@ -139,10 +141,40 @@ def fit(radio: Radio, data: Vectors, reach: int | None, gaussian: bool = False) 
         if follows:
             p = Posterior(radio, data, *p.propagated())
         if size + 200 * np.mean(np.log(p.variances / old)) ** 2 < SETTLED * (1 + 9 * gaussian):
-            break
+            if not follows:
+                break
+            # EP clings to decisions made under a worse radio, so it starts afresh while that helps.
+            realigned, level = _realigned(radio, p), p.variances.mean()
+            if realigned is radio and abs(np.log(level / settled_at)) < 0.1:
+                break
+            radio, settled_at, p = realigned, level, posterior(realigned, data, 5)
     # θ's errors add about as much noise to new vectors, and would not fall with the noise.
     sent = data.constellation.axes * data.constellation.energy * np.sum(radio.T**2) / radio.parts
     return replace(radio, uncertainty=float(absorbed * p.variances.mean() * radio.parts / sent))
+
+
+def _realigned(radio: Radio, p: Posterior) -> Radio:
+    """In dense QAM, a transmitter's I or Q axis can settle a level off at the constellation's edge.
+
+    So each entry's estimate u is also tried as g (u cos a + u' sin a), with the other axis's u'.
+    """
+    c, (tau, nu) = p.constellation, p.cavity()
+    if c.parts == 1 or len(c.levels) < 8:
+        return radio
+    n, u, tau = tau.shape[1], nu / tau, 1 / (1 / tau + 1e-3 * c.energy)
+    trials = np.outer(
+        np.linspace(0.925, 1.075, 7), np.exp(1j * np.linspace(-0.15, 0.15, 13))
+    ).ravel()
+    other, log_p = np.roll(u, n // 2, axis=1), np.empty((len(trials), n))
+    for k, w in enumerate(trials):
+        z = w.real * u + w.imag * other
+        log_p[k] = np.sum(log_evidence(c, tau, tau * z) - tau * z**2 / 2 + np.log(abs(w)), axis=0)
+    clear = (
+        log_p.max(axis=0) > log_p[len(trials) // 2] + 8
+    )  # against the trial that changes nothing
+    w = np.where(clear, trials[log_p.argmax(axis=0)], 1)
+    M = np.diag(w.real) + np.roll(np.diag(w.imag), n // 2, axis=1)
+    return replace(radio, T=radio.T @ np.linalg.inv(M)) if clear.any() else radio
 
 
 @lru_cache(16)
@@ -183,8 +215,8 @@ def _noise(radio: Radio, data: Vectors, p: Posterior) -> tuple[np.ndarray, np.nd
     E r² = (1 − diag B Σ Bᵀ) for the right noise, which least squares matches.
     """
     V, free = data.V[:, None] / radio.parts, np.maximum(1 - np.vecdot(p.B_Sigma, p.B), 1e-9)
-    m, power = p.r.shape[1], np.vecdot(p.r, p.r)
-    weights = np.minimum(m * chi_square_limit(m, OUTLYING) / (power + 1e-300), 1) ** 2
+    freedom, power = free.sum(axis=1).clip(1), np.vecdot(p.r, p.r) + 1e-300
+    weights = np.minimum(freedom * chi_square_limit(freedom, OUTLYING) / power, 1) ** 2
     kinds = np.stack(np.broadcast_arrays(V * radio.directions[0], V), 2) / p.variances[..., None]
     wanted, root = p.r**2 / free - 1 + kinds @ radio.noise, np.sqrt(free * weights[:, None])
     design = (root[..., None] * kinds).reshape(-1, 2)
@@ -202,12 +234,17 @@ def score(
     columns: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """∂ log p / ∂Δ (entries,) and F (entries, entries) for these entries of Δ."""
-    (count, m, n), w = data.H.shape, weights[:, None, None]
-    L = np.dstack([p.W, p.W @ radio.R @ data.H])
-    lift = np.hstack([p.HT, np.tile(np.eye(n, p.mu.shape[1]), (count, 1, 1))])  # s = lift μ
-    s, pulled = times(lift, p.mu), L.mT @ p.B_Sigma
-    gradient = times(w * L.mT, p.r).T @ s - np.tensordot(w * pulled, lift, ((0, 2), (0, 2)))
-    M, s, F = (w * L).mT @ (L - p.B @ pulled.mT), s.T[columns], np.empty((len(rows),) * 2)
+    (count, m, n), w, RH = data.H.shape, weights[:, None, None], radio.R @ data.H
+    G = p.W.mT @ (w * (p.r[..., None] * p.mu[:, None] - p.B_Sigma))  # ∂ log p / ∂(R H T)
+    gradient, used = np.zeros((m + n, m + n)), p.mu.shape[1]
+    gradient[:m, :m] = np.sum(G @ p.HT.mT, axis=0)
+    gradient[m:, m : m + used] = RH.reshape(-1, n).T @ G.reshape(-1, used)
+    # F only sets the step and the priors, so with many antennas it comes from a sample.
+    few = slice(max(SAMPLE_ENTRIES // (m + n) ** 2, 16 * len(rows) // m))
+    L, mu = np.dstack([p.W[few], p.W[few] @ RH[few]]), p.mu[few]
+    M = (w[few] * count / len(L) * L).mT @ (L - p.B[few] @ (p.B_Sigma[few].mT @ L))
+    s = np.hstack([times(p.HT[few], mu), np.pad(mu, ((0, 0), (0, n - used)))]).T[columns]
+    F = np.empty((len(rows), len(rows)))
     for i in range(m + n):
         F[rows == i] = s[rows == i] @ (M[:, i].T[rows] * s).T
     return gradient[rows, columns], F

@@ -112,6 +112,16 @@ def test_coupling_is_found_without_the_symbols():
         assert np.allclose(found.antennas(end)["coupling_db"], -20, atol=1)
 
 
+def test_an_axis_that_settled_a_level_off_is_set_free():
+    H, y, _, _ = draw(300, "256qam", 2e-4, (4, 2), radio=None)
+    V, c = np.full(300, 2e-4), mimo.Constellation("256qam")
+    data = radio_fit.Vectors(real_matrix(H), real_vector(y), V, 0 * V, None, c)
+    T = np.eye(4)
+    T[0, 2] = 0.13
+    found = radio_fit.fit(mimo.Radio(np.eye(8), T), data, 0)
+    assert abs(found.antennas("tx")["iq_deg"]).max() < 0.3
+
+
 def test_soft_bits_equal_the_exact_posterior(rng):
     radio = replace(mimo.Radio.random(2, 3, gain_db=3, coupling_db=-15), noise=(0.7, 0.5))
     H, V = gaussian(rng, 20, 3, 2), rng.uniform(0.2, 0.6, 20)
