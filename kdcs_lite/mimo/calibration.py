@@ -108,9 +108,8 @@ def calibrated(recording: Recording, force: bool = False) -> Radio:
         stated = float(np.mean(recording.noise_var))
         findings["misstated"] = stated, measured
         notes += [
-            f"the noise variance was stated as {stated:.3g} but measures {measured:.3g}, with all "
-            f"that the fit leaves unexplained. With this calibration, a stated {stated:.3g} is taken "
-            f"as {measured:.3g}"
+            f"the noise variance was stated as {stated:.3g}, but the fit leaves {measured:.3g}. "
+            f"With this calibration, a stated {stated:.3g} is taken as {measured:.3g}"
         ]
     if chosen == "none":
         return replace(ideal, findings=findings | {"notes": notes})

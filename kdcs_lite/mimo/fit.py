@@ -107,7 +107,7 @@ class Transmissions(unrolled.Source):
     def draw(self, count: int, step: int, rng: np.random.Generator) -> Arrays:
         """The symbols, as "x" and as their level "indices", the channels "H" and the "snr_db"."""
         H, indices = self.link.draw(count, rng)
-        x = self.link.constellation.real_form(indices).astype(self.dtype)
+        x: np.ndarray = self.link.constellation.real_form(indices).astype(self.dtype)
         snr_db = rng.uniform(min(self.snr_db), max(self.snr_db), count)
         return {"x": x, "indices": indices, "H": H, "snr_db": snr_db}
 

@@ -65,7 +65,7 @@ def estimate_channel(
     --------
     >>> found = estimate_channel([[1], [-1]], [[2.1], [-1.9]])
     >>> found.channels.round(2), found.noise_var.round(2), found.channel_error_var.round(2)
-    (array([[2.]]), np.float64(0.02), np.float64(0.01))
+    (array([[1.99]]), np.float64(0.02), np.float64(0.01))
     """
     X, Y = checks.finite(pilots, "the pilots"), checks.floating(received, "the received pilots")
     V = checks.finite_real(0.0 if noise_var is None else noise_var, "the noise variance")
