@@ -1,6 +1,7 @@
 """`kdcs export`."""
 
 import runpy
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from .common import (
     take,
     take_images,
 )
-from .mimo import MODULATIONS
+from .mimo import DETECTORS, MODULATIONS
 from .spc_options import add_patterns, camera_from, inputs
 
 _CAMERA = "size family rows order matrix block count permutation sequence colour images readings"
@@ -103,6 +104,8 @@ def _model(args: Args) -> Any:
     from .. import design, export, mimo, spc, unrolled
     from ..files import archive_kind
 
+    if args.model in DETECTORS and args.model not in METHODS:
+        raise InputError(f"{args.model} cannot be exported: of the detectors, lmmse and ep can")
     kind = args.model if args.model in METHODS else archive_kind(args.model)
     if kind not in KINDS:
         raise InputError(f"{args.model}: it holds a {kind}, which computes nothing to export")
@@ -124,6 +127,7 @@ def _model(args: Args) -> Any:
                 f"{args.model}: your own network's file holds no code. Give --code, the Python "
                 "file that defines its class, or call export.to_c(unrolled.Model.load(path)) there"
             )
+        sys.path.append(str(Path(args.code).resolve().parent))  # for the modules beside it
         runpy.run_path(args.code)
         return unrolled.Model.load(args.model)
     if kind == "design":

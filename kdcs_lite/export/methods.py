@@ -27,8 +27,8 @@ def _exact_inverse(camera: spc.Camera) -> DampedInverse:
     inverse = DampedInverse(camera.operator)
     if not inverse.exact:
         raise InputError(
-            "this camera is too large to factor, and its inverse by conjugate gradients cannot be "
-            "exported, since their number depends on the readings: train a model, and export that"
+            "this camera is too large to factor, and conjugate gradients cannot be exported, since "
+            "their steps depend on the readings: train a model for it, and export that"
         )
     return inverse
 

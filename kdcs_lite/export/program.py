@@ -103,7 +103,7 @@ class Program(Lowering):
         if reduction is None:
             self._loop(out, value, None)
         else:
-            start = {"add": 0, "maximum": -np.inf, "minimum": np.inf}[reduction]
+            start = {"add": 0, "maximum": -1, "minimum": 1}[reduction] * np.finfo(self.dtype).max
             self._loop(out, np.asarray(start, self.dtype), None)
             self._loop(out, value, reduction)
 

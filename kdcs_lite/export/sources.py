@@ -211,7 +211,7 @@ def to_c(
     rx, tx : int, optional
         A detector's antennas, if they are not those that it trained with.
     precision : {"single", "double"}, optional
-        Of the arithmetic. It is single, unless your own network or function is in double.
+        Of the arithmetic. By default single, unless your own weights or examples are float64.
 
     Returns
     -------

@@ -179,6 +179,19 @@ def test_a_designs_linear_decoder_equals_recover(kdcs, rng, tmp_path):
     assert "L1, iterates" in kdcs("export sparse.npz --out d.onnx", 2)
 
 
+def test_a_camera_that_needs_conjugate_gradients_is_refused():
+    ideal = spc.Camera.hadamard(128, count=1024)
+    dim = operators.Product(ideal.patterns, operators.Diagonal(np.linspace(1, 2, 128**2)))
+    with pytest.raises(InputError, match="conjugate gradients"):
+        export.linear(replace(ideal, operator=dim))
+
+
+def test_an_operator_with_no_rule_becomes_its_matrix(tmp_path, rng):
+    basis, x = operators.Basis("wavelet", (4, 6)), rng.normal(size=(3, 24))
+    function = export.Function.of(lambda x: basis.forward(abs(basis.adjoint(x))), x=x)
+    check(function, [x], [function(x)], tmp_path)
+
+
 def branching(x):
     return x if x.sum() > 0 else -x
 
@@ -219,6 +232,7 @@ def test_a_users_names_stay_text(tmp_path):
         ("linear --size 8 --order zigzag --to onnx --out x", "must end in .onnx"),
         ("linear --size 8 --order zigzag --name a --out x.onnx", "are for C"),
         ("ep --rx 4 --out x.onnx", "needs --modulation"),
+        ("kbest --out x.onnx", "kbest cannot be exported"),
         ("missing.npz --out x.onnx", "missing.npz"),
     ],
 )
