@@ -18,7 +18,7 @@ from ..operators.blur import Blur, Borders, border_lines, pad
 from ..operators.matrices import External
 from ..operators.warp import Warp
 from ..programs import expansions as everyday
-from ..recording import Traced, Unrecordable, added_at, as_one_call, leaves, look_up
+from ..recording import Traced, Unrecordable, added_at, as_array, as_one_call, leaves, look_up
 from ..solvers.inverse import is_small
 
 MOST_SUMMED = 2048  # entries in a cumulative sum, which takes a square matrix
@@ -206,10 +206,10 @@ def _looked_up(table: Any, places: Any) -> Any:
 
 def _in_floats(function: Any, *args: Any) -> Any:
     """Arithmetic whose result is in signed whole numbers, such as 2 (x > 0) − 1."""
-    dtype = function(*(a.value if type(a) is Traced else a for a in args)).dtype
-    if dtype.kind != "i":
+    result = function(*(a.value if type(a) is Traced else a for a in args))
+    if isinstance(result, tuple) or result.dtype.kind != "i":
         return NotImplemented
-    return function(*(np.astype(a, float) if np.ndim(a) else a + 0.0 for a in args)).astype(dtype)
+    return function(*(as_array(a).astype(float) for a in args)).astype(result.dtype)
 
 
 def _solve(matrix: Any, b: Any) -> Any:

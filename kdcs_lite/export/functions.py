@@ -111,11 +111,11 @@ class Function:
                     *(np.ones((1, *kind.shape), kind.dtype) for kind in self.inputs.values()),
                     expansions=lambda f: language.get(f) or expansion_of(f),
                 )
-        except Unrecordable as error:
+        except (Unrecordable, TypeError) as error:  # Compiled code wants true arrays.
             frames = traceback.extract_tb(error.__traceback__)
             at = [f" in {f.name}: {f.line}" for f in frames if not _PLUMBING.search(f.filename)]
             where = "," + at[-1].rstrip(": ") if at else ""
-            raise InputError(f"the model cannot be exported: {error}{where}") from None
+            raise InputError(f"the model cannot be exported: {error}{where}") from error
 
 
 def untranslatable(call: Call, language: str) -> InputError:
@@ -216,7 +216,7 @@ def function_of(model: Exportable, rx: int | None = None, tx: int | None = None)
     check_exportable(model)
     if isinstance(model, mimo.Model):
         link = model.link | {k: count for k, count in (("rx", rx), ("tx", tx)) if count is not None}
-        return for_detector(model, link["modulation"], link["rx"], link["tx"], link["real"])
+        return for_detector(model, link["modulation"], link["rx"], link["tx"], bool(link["real"]))
     if rx is not None or tx is not None:
         raise InputError("antennas are for a trained detector, and this model is not one")
     if isinstance(model, Function):

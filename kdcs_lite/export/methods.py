@@ -108,9 +108,8 @@ def general(
         toward = inverse.toward(sign * detail / unit)
 
         def step(z: Any, damping: Any) -> Any:
-            return toward(z.reshape(len(y), n), power * np.reshape(damping, (-1, 1))).reshape(
-                z.shape
-            )
+            damping = power * np.reshape(damping, (-1, 1))
+            return toward(z.reshape(len(y), n), damping).reshape(z.shape)
 
         deviations = np.tile(s.ravel() / power**0.5, len(readings)).astype(np.float32)
         sigma = np.minimum(deviations[:, None] / unit, MOST_NOISE)[..., None]
@@ -119,10 +118,8 @@ def general(
         x = smoothest(data, np.zeros((len(y), *camera.size), np.float32), iterations)
         contrast = rms(x)
         skew = np.mean(x * x * x, axis=(1, 2), keepdims=True) / contrast**3
-        has_black = (
-            (data.mean >= contrast / 2) | (skew >= 0.3) | (sigma * ratio**0.5 >= contrast / 2)
-        )
-        data = data._replace(mean=np.where(has_black, data.mean, np.inf))
+        has_black = np.maximum(data.mean, sigma * ratio**0.5) >= contrast / 2
+        data = data._replace(mean=np.where(has_black | (skew >= 0.3), data.mean, np.inf))
         x, _ = network.architecture.solve(params, data, x)
         return (level + sign * spread * x.reshape(len(y), n)).reshape(len(readings), -1, n)
 

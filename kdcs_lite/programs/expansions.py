@@ -99,12 +99,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 
 
 def _prod(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    if (
-        np.ndim(axis)
-        or axis is None
-        or x.dtype.kind != "f"
-        or not 1 < x.shape[axis] <= MOST_FACTORS
-    ):
+    if type(axis) is not int or x.dtype.kind != "f" or not 1 < x.shape[axis] <= MOST_FACTORS:
         return NotImplemented
     product = reduce(np.multiply, np.moveaxis(x, axis, 0))
     return np.expand_dims(product, axis) if keepdims else product
@@ -124,11 +119,9 @@ def _along(x: Any, axis: int, start: int | None, stop: int | None) -> Any:
 def _diff(x: Any, n: int = 1, axis: int = -1) -> Any:
     if n < 1 or x.dtype == bool:
         return NotImplemented
-    return (
-        _diff(_diff(x, 1, axis), n - 1, axis)
-        if n > 1
-        else _along(x, axis, 1, None) - _along(x, axis, None, -1)
-    )
+    for _ in range(n):
+        x = _along(x, axis, 1, None) - _along(x, axis, None, -1)
+    return x
 
 
 def _split(function: Any, x: Any, sections: Any, axis: int = 0) -> Any:
@@ -139,12 +132,9 @@ def _split(function: Any, x: Any, sections: Any, axis: int = 0) -> Any:
 def _roll(x: Any, shift: Any, axis: Any = None) -> Any:
     if type(shift) is not int or type(axis) is not int or not x.size:
         return NotImplemented
-    cut = -shift % x.shape[axis]
-    return (
-        np.concatenate([_along(x, axis, cut, None), _along(x, axis, 0, cut)], axis)
-        if cut
-        else x.copy()
-    )
+    if not (cut := -shift % x.shape[axis]):
+        return x.copy()
+    return np.concatenate([_along(x, axis, cut, None), _along(x, axis, 0, cut)], axis)
 
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:

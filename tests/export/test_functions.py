@@ -207,6 +207,8 @@ def branching(x):
         (lambda x: np.pad(x, 1, "mean"), "operation pad"),
         (lambda x: x[:, x[0].argmax()], "operation getitem"),
         (lambda x: np.linalg.inv(x[:, None] * x[..., None] + np.eye(4)), "operation inv"),
+        (lambda x: np.where(x > 0)[1], "operation where"),
+        (lambda x: memoryview(x), "bytes-like object.* in <lambda>"),
         (branching, r"values are read.* in branching: return x if x.sum\(\)"),
         (operators.as_operator(aslinearoperator(np.eye(4))).forward, "External is code"),
     ],
