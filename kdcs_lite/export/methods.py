@@ -15,8 +15,7 @@ from ..nn import Params
 from ..operators import Dense
 from ..solvers.inverse import DampedInverse
 from ..spc.general import GeneralModel, shipped
-from ..spc.general.inference import MOST_NOISE
-from ..spc.general.network import Fidelity, rms, smoothest
+from ..spc.general.inference import Problem
 from ..unrolled import Input
 from .functions import Function, for_camera, for_detector
 
@@ -94,34 +93,13 @@ def general(
             "of one reading, or 0 if there is none"
         )
     inverse, network = _exact_inverse(camera), model or shipped()
-    (m, n), power = inverse.A.shape, inverse.power
-    iterations = int(np.clip(3.8 * (n / m) ** 0.5, 12, 60))
+    m, n = inverse.A.shape
 
     def solve(params: Params, readings: Any) -> Any:
-        """`inference.Problem.solve`, with `where` in place of each `if`."""
-        y = readings.reshape(-1, m)
-        level = inverse.flat_level(y)[:, None]
-        detail = y - level * inverse.white.astype(np.float32)
-        spread = np.sqrt(np.mean(detail**2, axis=1, keepdims=True) / power)
-        unit = np.where(spread > 0, spread, 1)
-        sign = np.where(level < 0, np.float32(-1), np.float32(1))
-        toward = inverse.toward(sign * detail / unit)
-
-        def step(z: Any, damping: Any) -> Any:
-            damping = power * np.reshape(damping, (-1, 1))
-            return toward(z.reshape(len(y), n), damping).reshape(z.shape)
-
-        deviations = np.tile(s.ravel() / power**0.5, len(readings)).astype(np.float32)
-        sigma = np.minimum(deviations[:, None] / unit, MOST_NOISE)[..., None]
-        ratio = np.full(sigma.shape, min(m / n, 1), np.float32)
-        data = Fidelity(step, sigma, ratio, abs(level / unit)[..., None])
-        x = smoothest(data, np.zeros((len(y), *camera.size), np.float32), iterations)
-        contrast = rms(x)
-        skew = np.mean(x * x * x, axis=(1, 2), keepdims=True) / contrast**3
-        has_black = np.maximum(data.mean, sigma * ratio**0.5) >= contrast / 2
-        data = data._replace(mean=np.where(has_black | (skew >= 0.3), data.mean, np.inf))
-        x, _ = network.architecture.solve(params, data, x)
-        return (level + sign * spread * x.reshape(len(y), n)).reshape(len(readings), -1, n)
+        deviations = np.tile(s.ravel(), len(readings)).astype(np.float32)
+        problem = Problem(inverse, readings.reshape(-1, m), camera.size, deviations)
+        x, _ = network.architecture.solve(params, problem.data, problem.start)
+        return problem.signals(x).reshape(len(readings), -1, n)
 
     return for_camera(camera, channels, solve, network.params, UNCLIPPED)
 

@@ -40,12 +40,10 @@ def _replayed(weights: list[Any], x: Any, s: Any, h: Any, context: Context) -> A
     return z, memory
 
 
-def _column(values: Any) -> np.ndarray:
-    return np.asarray(values, np.float32).reshape(-1, 1, 1)
-
-
 class Problem:
     """Readings as the network takes them: without their flat picture, and of unit spread.
+
+    Posing it branches on no value, so that an export can record it.
 
     Parameters
     ----------
@@ -55,68 +53,71 @@ class Problem:
     size : (int, int)
     s : ndarray, (batch,)
         The deviation of a reading's noise.
+
+    Attributes
+    ----------
+    data : Fidelity
+    start : ndarray, (batch, height, width)
+        Nearly the smoothest picture that fits.
     """
 
     def __init__(self, inverse: DampedInverse, y: np.ndarray, size: Size, s: np.ndarray) -> None:
         (m, n), power = inverse.A.shape, inverse.power
-        self.level = inverse.flat_level(y.astype(float))[:, None]
-        detail = y - self.level * inverse.white
-        self.spread = np.sqrt(np.mean(detail**2, axis=1, keepdims=True) / power)
-        unit = np.where(self.spread > 0, self.spread, 1)
-        detail = (detail / unit).astype(np.float32)
+        self.level = inverse.flat_level(y)[:, None]
+        detail = y - self.level * inverse.white.astype(y.dtype)
+        spread = np.sqrt(np.mean(detail**2, axis=1, keepdims=True) / power)
+        # The network knows light, so it sees the negative of a scene that is below zero.
+        self.scale = np.where(self.level < 0, -spread, spread)
+        unit = np.where(spread > 0, self.scale, 1)
 
         # Where the inverse is not exact, conjugate gradients need longer the squarer A is.
-        toward = inverse.toward(detail, iterations=10 if 2 * m <= n else 20)
+        steps = 10 if 2 * m <= n else 20
+        toward = inverse.toward((detail / unit).astype(np.float32), iterations=steps)
 
         def step(z: np.ndarray, damping: Any) -> np.ndarray:
-            damping = np.float32(power) * _column(damping)[:, 0]
+            damping = power * np.reshape(damping, (-1, 1)).astype(np.float32)
             return toward(z.reshape(len(z), n), damping).reshape(z.shape)
 
-        noise = np.minimum(s[:, None] / power**0.5 / unit, MOST_NOISE)
-        ratio = _column([min(m / n, 1)] * len(y))
-        self.data = Fidelity(step, _column(noise), ratio, _column(self.level / unit))
+        noise = np.minimum(s[:, None] / power**0.5 / abs(unit), MOST_NOISE)
+        noise, mean = (v.astype(np.float32)[..., None] for v in (noise, self.level / unit))
+        data = Fidelity(step, noise, np.full(mean.shape, min(m / n, 1), np.float32), abs(mean))
         # The fewer the readings, the further each must spread.
         iterations = int(np.clip(3.8 * (n / m) ** 0.5, 12, 60))
-        self.start = smoothest(self.data, np.zeros((len(y), *size), np.float32), iterations)
+        self.start = smoothest(data, np.zeros((len(y), *size), np.float32), iterations)
+        self.data = data._replace(mean=np.where(_has_black(data, self.start), data.mean, np.inf))
+
+    def signals(self, x: np.ndarray) -> np.ndarray:
+        """The network's pictures as signals (batch, n), in the readings' units."""
+        return self.level + self.scale * x.reshape(len(x), -1)
 
     def solve(self, model: GeneralModel, mirrored: bool = False) -> np.ndarray:
         """The network's signals (batch, n). If it sees them `mirrored`, its errors are others."""
         return self.signals(self._run(model, mirrored)[0])
 
-    def signals(self, x: np.ndarray) -> np.ndarray:
-        """The network's pictures as signals (batch, n), in the readings' units."""
-        return self.level + self.spread * x.reshape(len(x), -1)
-
     def bound(self, model: GeneralModel) -> tuple[np.ndarray, np.ndarray]:
         """Those signals, and the `error_bound` (batch, n) of each pixel."""
         x, h = self._run(model)
-        return self.signals(x), self.spread * error_bound(model.params, x, h).reshape(len(x), -1)
+        bound = error_bound(model.params, x, h).reshape(len(x), -1)
+        return self.signals(x), abs(self.scale) * bound
 
     def _run(self, model: GeneralModel, mirrored: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        # The network knows light, so it sees the negative of a scene that is below zero.
-        sign = np.where(self.data.mean < 0, np.float32(-1), np.float32(1))
-
         def view(x: np.ndarray) -> np.ndarray:
             """From the scene's pictures to the network's, and back."""
-            x = x[:, ::-1, ::-1].swapaxes(1, 2) if mirrored else x
-            return np.multiply(sign, x, order="C") if mirrored or (sign < 0).any() else x
+            return np.ascontiguousarray(x[:, ::-1, ::-1].swapaxes(1, 2)) if mirrored else x
 
-        start = view(self.start)
-        data = self.data._replace(
-            step=lambda z, damping: view(self.data.step(view(z), damping)),
-            mean=np.where(self._has_both_signs(start), np.inf, abs(self.data.mean)),
-        )
-        x, h = model.architecture.solve(model.params, data, start, _replayed)
+        data = self.data._replace(step=lambda z, damping: view(self.data.step(view(z), damping)))
+        x, h = model.architecture.solve(model.params, data, view(self.start), _replayed)
         if not np.isfinite(x).all():
             raise DivergenceError("the general network's picture is not finite")
         return view(x), h
 
-    def _has_both_signs(self, x: np.ndarray) -> np.ndarray:
-        """Whether a scene has no black, as a difference of two has not.
 
-        Light whose mean is small beside its contrast must be a few bright places: it is skewed.
-        """
-        contrast, data = rms(x), self.data
-        skew = np.mean(x * x * x, axis=(1, 2), keepdims=True) / contrast**3
-        above_noise = data.noise * np.sqrt(data.ratio) < 0.5 * contrast
-        return (abs(data.mean) < 0.5 * contrast) & (skew < 0.3) & above_noise
+def _has_black(data: Fidelity, x: np.ndarray) -> np.ndarray:
+    """Whether a scene x is of light, and not of both signs as a difference of two is.
+
+    Light whose mean is small beside its contrast must be a few bright places, which make it skewed,
+    unless that contrast is only noise.
+    """
+    contrast = rms(x)
+    skew = np.mean(x * x * x, axis=(1, 2), keepdims=True) / contrast**3
+    return (np.maximum(data.mean, data.noise * np.sqrt(data.ratio)) >= contrast / 2) | (skew >= 0.3)
