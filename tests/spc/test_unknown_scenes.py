@@ -77,9 +77,9 @@ def test_unknown_scenes_add_to_a_few_known_ones(digits):
 def test_directions_carry_the_posterior_of_known_scenes(rng):
     X, known = rng.normal(size=(40, 6)), rng.normal(size=(3, 6))
     V = directions(X, DenseRegression(known), 0.5)
-    assert V @ V.T == pytest.approx(np.linalg.inv(np.eye(6) + known.T @ known / 0.5), abs=1e-5)
+    assert pytest.approx(np.linalg.inv(np.eye(6) + known.T @ known / 0.5), abs=1e-5) == V @ V.T
     M = (X @ V).T @ (X @ V)
-    assert M == pytest.approx(np.diag(np.diag(M)), abs=1e-4)
+    assert pytest.approx(np.diag(np.diag(M)), abs=1e-4) == M
 
 
 def test_the_rounds_stop_when_held_out_readings_fit_no_better():

@@ -37,6 +37,7 @@ LEAST_IMAGES = 100  # A network would learn fewer by heart.
 MOST_PIXELS = 1 << 25  # of the unknown scenes that are used
 SAME_UNITS = 1.5  # Scenes and images may differ in brightness by this factor.
 PATIENCE, PROGRESS = 6, 0.97  # The rounds end when so many have not lowered v to this share.
+ROUGH_OPTICS = 0.5  # the share of their effect by which optics from moments may be wrong
 WORTHWHILE = 0.8  # the share of v that a dense error may leave at most
 
 
@@ -168,6 +169,9 @@ def _by_images(
             camera = replace(camera, operator=optics.gain * optics.operator())
         camera = replace(camera, findings=found)
     b, offset = moments.fixed_error(camera.operator)
+    if known is None and camera.operator is not camera.patterns:
+        moved = camera.operator.forward(moments.X) - camera.patterns.forward(moments.X)
+        b = max(b, ROUGH_OPTICS**2 * float(np.mean(moved**2)))
     if "dense" in kinds and (b or "sigma" in camera.findings):
         better = _with_dense(camera, Y, UnpairedImages(X), known, b, offset, budget, rng)
         if better is not None:
