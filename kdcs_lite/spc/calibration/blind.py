@@ -85,8 +85,8 @@ def from_unknown_scenes(
     x = None if unpaired is None else to_signals(as_images(unpaired, camera.size))
     if x is not None and x.shape[1] != y.shape[1]:
         raise InputError(f"the images have {x.shape[1]} channel(s), and the readings {y.shape[1]}")
-    if not y.any():
-        raise InputError("they are all zero: nothing to calibrate")
+    if not (y.any() and (x is None or x.any())):
+        raise InputError("the readings or the images are all zero: nothing to calibrate")
     first = y[:16].mean(axis=1)
     unchecked = Fit(np.zeros(len(first)), np.ones(len(first), bool))
     judged(unchecked, setup_findings(first, A_k, camera.size, np.ones(m, bool)), force)

@@ -62,7 +62,8 @@ class Moments:
         covariance Ŝ by the least change T. First half of the whitened readings are fitted: optics
         that are real explain half of the mean's misfit in the others too.
         """
-        W = _power(self.S(A_k) + self.S_hat, -0.5, symmetric=False)
+        spread, U = np.linalg.eigh(self.S(A_k) + self.S_hat)
+        W = (spread.clip(0) + UNSEEN * np.median(spread) + 1e-9 * spread[-1])[:, None] ** -0.5 * U.T
         x = (self.mu + SPREAD * (self.X[:SCENES] - self.mu)).astype(np.float32)
 
         def refitted(A: Operator, rows: np.ndarray) -> Optics:
@@ -84,7 +85,8 @@ class Moments:
             return None
         for _ in range(OPTICS_ROUNDS):
             optics = refitted(optics.gain * optics.operator(), even | ~even)
-        return optics
+        b = self.fixed_error(A_k)[0]  # Optics that only imitate a dense error leave it as it was.
+        return None if 0 < b < 2 * self.fixed_error(optics.gain * optics.operator())[0] else optics
 
     def noise(self, A: Operator, kind: Noise) -> Noise:
         """The noise of a camera whose operator is A, from  y ~ N(ȳ, c S + v I).
@@ -111,8 +113,7 @@ class Moments:
         return Noise(gaussian, drift, signed=kind.signed)
 
 
-def _power(S: np.ndarray, exponent: float, symmetric: bool = True) -> np.ndarray:
-    """U Λ^exponent Uᵀ for the covariance S = U Λ Uᵀ, or only Λ^exponent Uᵀ."""
+def _power(S: np.ndarray, exponent: float) -> np.ndarray:
+    """U Λ^exponent Uᵀ for the covariance S = U Λ Uᵀ."""
     lam, U = np.linalg.eigh(S)
-    scaled = lam.clip(1e-9 * lam[-1])[:, None] ** exponent * U.T
-    return U @ scaled if symmetric else scaled
+    return U * lam.clip(1e-9 * lam[-1]) ** exponent @ U.T

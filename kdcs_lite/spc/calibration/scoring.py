@@ -60,6 +60,7 @@ def directions(X: np.ndarray, pairs: DenseRegression | None, ridge: float) -> np
             return x
         return x - (x @ pairs.V * (1 - (1 + pairs.lam / ridge) ** -0.5)) @ pairs.V.T
 
+    X = X if X.shape[1] <= 2 * MOST_DIRECTIONS else X[: 2 * MOST_DIRECTIONS]
     principal = DenseRegression(times_R(X)).V[:, ::-1][:, :MOST_DIRECTIONS]
     return times_R(principal.T).T.astype(np.float32)
 
@@ -92,7 +93,7 @@ def rounds(
     rng : Generator
     """
     B, N = camera.operator.matrix().astype(np.float32), len(Y) - held
-    simulated = int(np.clip(N, LEAST_SIMULATED, MOST_SIMULATED))
+    simulated = int(np.clip(max(N, 3 * len(B)), LEAST_SIMULATED, MOST_SIMULATED))
     energy, M = np.mean(np.vecdot(prior.X, prior.X)), np.mean((prior.X @ V) ** 2, axis=0)
     omega = 1 / (1 + N / prior.count)
     c, c_step, Z_step = np.zeros_like(Y), 0.0, 0.0
@@ -109,7 +110,7 @@ def rounds(
         yield Round(camera, v * float(np.mean(e[N:] ** 2) / np.mean(e_sim**2)))
 
         # w xᵀ has the mean 0. Taking away the part of e that follows w steadies E[e x̂ᵀ].
-        following = w_sim @ np.linalg.lstsq(w_sim.T @ w_sim, w_sim.T @ e_sim)[0]
+        following = w_sim * (np.vdot(e_sim, w_sim) / np.vdot(w_sim, w_sim))
         expected = (e_sim.T @ x_hat_sim - following.T @ x_sim) @ V / simulated
         z = x_hat[:N] @ V
         G = omega * (e[:N].T @ z - N * expected) / v - Z / sigma**2
