@@ -33,7 +33,8 @@ API = {
         draw_matrix uniform proportional iterative best_allocation L1 L1.in_basis
         learn SpikeSlab SpikeSlab.fit
         Gaussian Gaussian.fit LatentSearch train_vae train_l1_autoencoder""",
-    "experiments": "Job run save_arrays load_arrays Study camera_study detector_study design_study",
+    "experiments": "Job run save_arrays load_arrays Study camera_study calibration_study "
+    "detector_study design_study",
     "export": "to_c Export to_onnx Onnx Function general linear detector decoder rounded"
     " camera_loss detector_loss output_loss",
     "operators": """Operator Operator.forward Operator.adjoint fwht Hadamard hadamard_rows
