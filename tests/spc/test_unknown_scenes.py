@@ -67,6 +67,13 @@ def test_optics_are_found(digits):
     assert error(found, y, digits[1900:]) < error(NOMINAL, y, digits[1900:]) / 4
 
 
+def test_a_dense_error_is_not_taken_for_optics_where_pixels_stay_dark(digits):
+    full = spc.Camera.hadamard(16, "zigzag")
+    y = full.simulated(0.3).read(digits[1000:1400])
+    found = spc.calibrate(None, y, full, unpaired=digits[:1000], errors=["blur", "illumination"])
+    assert found.operator is full.patterns
+
+
 def test_unknown_scenes_add_to_a_few_known_ones(digits):
     pairs, y = (digits[1860:1900], REAL.read(digits[1860:1900]), NOMINAL), REAL.read(digits[1900:])
     more = {"unlabelled": REAL.read(digits[900:1800]), "unpaired": digits[:900], "rounds": 5}
