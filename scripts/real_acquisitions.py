@@ -34,15 +34,19 @@ def zigzag(folder: Path, scratch: Path) -> dict[str, np.ndarray]:
     print(
         f"RESULT largest difference from expected: {abs(rows['all readings'] - expected).max():.1e}"
     )
+    # The source fades by a quarter, so the fair reference is scaled by the smoothed pair sums.
+    steady = images("--method", "linear", "--correct-drift", "--dark", "0.04")
     for share, keep in (("25%", "1024"), ("10%", "410")):
-        rows[f"{share}, linear"] = images("--keep", keep, "--method", "linear")
-        rows[f"{share}, default"] = images("--keep", keep)
-        linear, default = (
-            ((rows[f"{share}, {name}"] - expected) ** 2).mean(axis=(1, 2))
-            for name in ("linear", "default")
-        )
-        gains = np.round(10 * np.log10(linear / default), 2)
-        print(f"RESULT {share}: the default is closer by {gains} dB")
+        rows[f"{share}, linear"] = linear = images("--keep", keep, "--method", "linear")
+        rows[f"{share}, default"] = default = images("--keep", keep)
+        both = np.array([default, images("--keep", keep, "--no-correct")])
+        for name, reference in (("steadied", steady), ("as recorded", expected)):
+            before, after = (np.mean((x - reference) ** 2, axis=(-2, -1)) for x in (linear, both))
+            gains = np.round(10 * np.log10(before / after), 2)
+            print(
+                f"RESULT {share}, against all readings {name}: the default is closer than linear "
+                f"by {gains[0]} dB, and by {gains[1]} with --no-correct"
+            )
     return {name: x / expected.max(axis=(1, 2), keepdims=True) for name, x in rows.items()}
 
 

@@ -17,6 +17,7 @@ from .faults.likelihood import Likelihood
 from .faults.model import Faults, fault_notes
 from .faults.scenes import is_timed, scenes_of
 from .faults.screen import odd_edges, odd_readings, odd_sums
+from .general.default import parts_of
 from .readings import Readings
 
 
@@ -68,16 +69,17 @@ def corrected(
     source: object,
     camera: Camera,
     gain: ArrayLike | None,
-    quick: bool = False,
+    closely: np.ndarray | None = None,
 ) -> Corrected:
     """`correct_faults` for what `Camera.usable_readings` made of a `source` and its `gain`.
 
-    `quick` leaves out the one test that would add much to a small network's time.
+    `closely` numbers the acquisitions whose pictures are screened too, if not all: that test would
+    add much to a small network's time.
     """
     prepared = source if isinstance(source, Readings) else None
     shown, noise = (prepared.exposures, prepared.noise) if prepared else (None, None)
     found = dict(prepared.faults) if prepared else {}
-    suspect = _suspects(y, groups, prepared, camera, quick)
+    suspect = _suspects(y, groups, prepared, camera, closely)
     if suspect.any():
         y, noise = y.copy(), None if noise is None else noise.copy()
         per_unit = camera.to_default_scale(np.ones_like(y[:1]).swapaxes(1, 2), gain)[0]
@@ -101,7 +103,11 @@ def corrected(
 
 
 def _suspects(
-    y: np.ndarray, groups: Groups, prepared: Readings | None, camera: Camera, quick: bool
+    y: np.ndarray,
+    groups: Groups,
+    prepared: Readings | None,
+    camera: Camera,
+    closely: np.ndarray | None,
 ) -> np.ndarray:
     """Booleans (count,): the acquisitions that are worth a fit."""
     kept = groups[0][0] if len(groups) == 1 else np.any([mask for mask, _ in groups], axis=0)
@@ -109,15 +115,15 @@ def _suspects(
     if scenes is None:
         return np.zeros(len(y), bool)
     suspect = odd_readings(grey, scenes)
-    if scenes.graded and not quick:
-        suspect |= odd_edges(grey, scenes, camera)
+    if scenes.graded and (closely is None or len(closely)):
+        chosen = np.arange(len(y)) if closely is None else closely
+        for part in parts_of(len(chosen), camera.patterns.shape[1]):
+            suspect[chosen[part]] |= odd_edges(grey[chosen[part]], scenes, camera)
     if not camera.noise.signed:  # These are more likely differences, which the checks will name.
         suspect &= ~light.has_both_signs(grey[:, kept], axis=1)
     if prepared and (shown := prepared.exposures) and shown.steady and not is_timed(camera):
-        good = np.zeros((len(y), shown.values.shape[2]), bool)
-        good[:, shown.patterns()] = (prepared.valid & ~prepared.dropouts)[
-            :, : len(shown.patterns())
-        ]
+        good, patterns = np.zeros((len(y), shown.values.shape[2]), bool), shown.patterns()
+        good[:, patterns] = (prepared.valid & ~prepared.dropouts)[:, : len(patterns)]
         suspect |= odd_sums(shown, scenes.detectors, good)
     elif not prepared and suspect.any():  # A layout that was not declared is no fault to remove.
         A = camera.patterns
@@ -138,7 +144,7 @@ def _mended(
         return None
     likelihood, shape = Likelihood(shown, camera, scenes), shown.values.shape[1:]
     d = shown.values[item].reshape(shape[0], scenes.detectors, -1).swapaxes(0, 1).astype(float)
-    if not (faults := fit_faults(d, likelihood)):
+    if not (faults := d.any() and fit_faults(d, likelihood)):
         return None
     e = faults.undo(d).swapaxes(0, 1)
     if faults.lag:

@@ -22,8 +22,7 @@ from .check.network import HELD_OUT, Expectations, risks
 from .check.setups import setup_findings
 from .check.verdict import Finding, Pictures, judged
 from .classical import solve, usual_readings
-from .correction import corrected
-from .faults.model import Faults
+from .correction import Corrected, corrected
 from .readings import Readings, unpacked
 
 if TYPE_CHECKING:
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
 # The lead, in standard errors, from which `blend` replaces a model. Texture can seem noisy, so
 # that needs a clear one. Held-out readings flatter a model that has already failed.
 LEAD_IF_NOISY, LEAD_IF_FAILED = 2.3, -1.0
+NONE = np.empty(0, int)
 
 
 def expectations_of(model: "Model") -> Expectations:
@@ -62,16 +62,22 @@ def reconstruct_with(
             f"it has readings for {readings.taken} patterns, and the model takes {y.shape[2]}: if "
             f"the acquisition stopped early, pass {option('partial', True)}"
         )
-    faults: dict[int, Faults] = {}
+    found = Corrected(y, noise, {}, [])
     if correct:
-        y, noise, faults, notes = corrected(y, groups, readings, model.camera, gain, quick=True)
-    level = check_levels(model, y, gain is not None, force)
-    y = y.astype(np.float32, copy=False)
-    x, residual, misfit, noisy, disordered = _screened(model, y, groups)
+        found = corrected(y, groups, readings, model.camera, gain, NONE)
+    level = check_levels(model, found.y, gain is not None, force)
+    x, residual, misfit, noisy, disordered = _screened(model, found.y, groups)
+    # The picture itself shows a faint offset, as light in a corner that training left dark.
+    if correct and len(odd := np.flatnonzero(misfit | (x[:, 0, 0] > model.expectations.corner))):
+        closer = corrected(y, groups, readings, model.camera, gain, odd)
+        if len(closer.faults) > len(found.faults):
+            found = closer
+            x, residual, misfit, noisy, disordered = _screened(model, found.y, groups)
+    y, noise = found.y.astype(np.float32, copy=False), found.noise
     s = None if noise is None else model.camera.deviations(y, noise, gain)
     if s is not None:
         misfit = misfit | model.expectations.too_noisy(s, x)
-    fit = Fit(residual, ~misfit, tuple(notes) if faults else ())
+    fit = Fit(residual, ~misfit, tuple(found.notes))
     suspect = misfit | noisy | disordered
     if not force and np.count_nonzero(suspect):
         with blas_threads(1):  # Its waiting threads would slow the network's.
@@ -81,7 +87,7 @@ def reconstruct_with(
     if level is not None:
         fit = Fit(residual, fit.passed & level.passed, level.notes + fit.notes)
     images = from_signals(x, (*model.camera.size, *np.shape(values)[2:]))
-    return Pictures.of(images, fit, None, faults)
+    return Pictures.of(images, fit, None, found.faults)
 
 
 def reading_levels(y: np.ndarray) -> np.ndarray:
@@ -100,6 +106,7 @@ def _blind_to(model: "Model", kept: np.ndarray) -> "Model":
 
 def _screened(model: "Model", y: np.ndarray, groups: Groups) -> tuple[np.ndarray, ...]:
     """The model's estimates, and what `Expectations.screen` makes of them."""
+    y = y.astype(np.float32, copy=False)
     if len(groups) == 1 and groups[0][0].all():
         core = model.unrolled
         replay = core.replay_of(model.expectations.screened)

@@ -54,6 +54,7 @@ class Expectations:
         self.limit = float(slack * chi_square_limit(self.A.shape[0], 1e-3))
         dark = mu < 0.005 * mu.max()
         self.dark = (dark / dark.sum()).astype(np.float32) if dark.mean() > 0.1 else None
+        self.corner = STRAY if dark[0] else np.inf  # the most light in the first pixel
         self.weights: np.ndarray | None = None
         A_k = camera.patterns
         self.nominal = None if A is A_k else A_k

@@ -2,6 +2,7 @@
 
 model       what the faults do to the exposures, and how to say so
 scenes      what the readings of an unknown scene are like
+edges       and what its picture is like
 likelihood  the residuals that no sound instrument leaves, and their weights
 fit         which faults the evidence supports, and their sizes
 triggers    where a value was lost or added

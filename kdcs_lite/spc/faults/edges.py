@@ -1,7 +1,8 @@
-"""What the picture shows that the sizes of its readings do not.
+"""What a picture shows that the sizes of its readings do not.
 
-A scene is smooth between a few edges. Readings that have leaked into their neighbours, or stand
-beside the wrong patterns, lay ghosts of those edges over the smooth parts.
+A scene is smooth between a few edges. A fault lays a bright corner, or ghosts of those edges, over
+the smooth parts. So the slopes g = ∇ Aᵀ r of the linear picture are taken as Gaussian, each with
+the variance of those around it.
 """
 
 import numpy as np
@@ -9,25 +10,33 @@ import numpy as np
 from ..camera import Camera
 from .scenes import Scenes
 
-FLAT = 0.2  # of the mean slope: slopes below it count alike
+FLAT = 0.02  # of the slopes' mean power: the least variance
 
 
-def picture_of(r: np.ndarray, scenes: Scenes, camera: Camera) -> np.ndarray:
-    """Aᵀ r (..., height, width) for scene residuals r (..., detectors, M), up to a factor."""
+def slopes_of(r: np.ndarray, scenes: Scenes, camera: Camera) -> np.ndarray:
+    """g (..., 2, height, width) for scene residuals r (..., detectors, M)."""
     A, batch = camera.patterns, r.shape[:-2]
-    y = np.zeros((*r.shape[:-1], A.shape[0] // scenes.detectors), np.float32)
-    y[..., scenes.rows] = r / (abs(r).max() or 1)
-    return A.adjoint(y.reshape(*batch, -1)).reshape(*batch, *camera.size)
+    y = np.zeros((*r.shape[:-1], A.shape[0] // scenes.detectors))
+    y[..., scenes.rows] = r
+    x = A.adjoint(y.reshape(*batch, -1)).reshape(*batch, *camera.size)
+    g = np.zeros((*batch, 2, *camera.size))
+    g[..., 0, 1:, :], g[..., 1, :, 1:] = np.diff(x, axis=-2), np.diff(x)
+    return g
 
 
-def roughness(y: np.ndarray, scenes: Scenes, camera: Camera) -> np.ndarray:
-    """M · mean log(|∇x| + ε) (...), for the pictures x of readings y (..., detectors, m).
+def slope_variances(g: np.ndarray, M: int, first: bool, least: float = 0.0) -> np.ndarray:
+    """1 / weight of slopes g (..., 2, height, width), which M readings determine.
 
-    It serves as a negative log-likelihood. Any steady offset is left out first.
+    At `first` a fault may swell the variances itself, so none counts as more than the mean.
     """
-    r = scenes.residual(y)
-    x = picture_of(r - np.median(r, axis=-1, keepdims=True), scenes, camera)
-    down, across = np.diff(x, axis=-2, append=x[..., -1:, :]), np.diff(x, append=x[..., -1:])
-    slope = np.sqrt(down**2 + across**2)
-    slope += FLAT * slope.mean(axis=(-2, -1), keepdims=True) + 1e-30
-    return r.shape[-2] * r.shape[-1] * np.log(slope).mean(axis=(-2, -1), dtype=float)
+    from scipy.ndimage import gaussian_filter
+
+    power, pixels = g**2, g.shape[-2] * g.shape[-1] / M  # for each reading
+    mean = power.mean(axis=(-3, -2, -1), keepdims=True)
+    local = gaussian_filter(power, pixels**0.5, truncate=2.5, axes=(-2, -1)) + FLAT * mean
+    return 2 * pixels * ((np.minimum(local, mean) if first else local) + least) + 1e-200
+
+
+def roughness(g: np.ndarray, M: int) -> np.ndarray:
+    """The negative log-likelihood (...) of slopes g (..., 2, height, width), less a constant."""
+    return M / 2 * np.log(slope_variances(g, M, False)).mean(axis=(-3, -2, -1))

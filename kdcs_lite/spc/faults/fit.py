@@ -8,14 +8,14 @@ of ρʲ G_jk ρᵏ, the log of the Bayes factor for that fault is
 
     evidence = ½ Σ_i [ τ² (Uᵀ ρʲ b)_i² / (1 + τ² λ_i) − log(1 + τ² λ_i) ]
 
-A fault counts if that reaches `CLEAR` for some τ and ρ. Its estimate is then the posterior mean.
+The first fault must reach `CLEAR` for some τ and ρ, and each further one `EACH`. Their estimate is
+the posterior mean.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from .edges import picture_of, roughness
 from .likelihood import Likelihood
 from .model import Faults, previous
 from .scenes import curves
@@ -23,12 +23,12 @@ from .scenes import curves
 CLEAR, EACH = 12.0, 6.0  # nats for the first fault, and for each further one
 SIZES = 10 ** np.arange(-5, 0.1, 0.25)  # τ, as a share of the exposures' level
 ROUGHNESS = np.array([0.03, 0.2, 0.45, 0.65, 0.8, 0.9, 0.97])  # ρ
-LAGS = np.r_[0, np.geomspace(0.02, 0.6, 15)]
-EDGE_TRUST = 0.5  # Neighbouring slopes are not independent.
+FIRST_LOOK = 0.2  # of those, in the first step, while a fault still swells the variances
 MOST_LAG, MOST_GAIN = 0.9, 5.0  # a, and |log g|
 AMBIENT_ODDS = 2.5  # nats by which lag must explain an offset better than ambient light does
-MOST_STEPS, MOST_SWEEPS = 12, 3
-MOST_ENTRIES = 1 << 23  # of the curves, for all exposures
+MOST_STEPS, MOST_SWEEPS = 24, 3
+SETTLED = 20.0  # χ² of a step
+MOST_ENTRIES = 1 << 22  # of the curves, over all exposures or pixels
 
 
 def strongest_prior(G: np.ndarray, b: np.ndarray) -> tuple[float, np.ndarray]:
@@ -49,10 +49,12 @@ def _posterior(G: np.ndarray, b: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     return theta
 
 
-def _select(G: np.ndarray, b: np.ndarray, parts: dict[str, slice]) -> tuple[float, np.ndarray]:
-    """Give each fault in turn its strongest prior σ, or 0 if the evidence for it is not clear.
+def _sweeps(
+    G: np.ndarray, b: np.ndarray, parts: dict[str, slice], cost: float
+) -> tuple[float, np.ndarray]:
+    """Give each fault in turn its strongest prior σ, or 0 if its evidence is below a `cost`.
 
-    Returns the evidence for all that are left, less `EACH` for each, and σ.
+    Returns the evidence for all that are left, less that `cost` for each, and σ.
     """
     sigma, tried = np.zeros(len(b)), None
     for _ in range(MOST_SWEEPS):
@@ -61,14 +63,24 @@ def _select(G: np.ndarray, b: np.ndarray, parts: dict[str, slice]) -> tuple[floa
             both = np.c_[G[:, own], b]
             left = both[own] - G[own] @ _posterior(G, both, sigma)
             evidence, prior = strongest_prior(left[:, :-1], left[:, -1])
-            if evidence > EACH and (name != "lag" or left[0, -1] > 0):
+            if evidence > cost and (name != "lag" or left[0, -1] > 0):
                 sigma[own] = prior
         chosen = [sigma[own].any() for own in parts.values()]
         if chosen == tried or not any(chosen):
             break
         tried = chosen
     volume = np.linalg.slogdet(np.eye(len(b)) + sigma[:, None] * G * sigma)[1]
-    return (b @ _posterior(G, b, sigma) - volume) / 2 - EACH * sum(chosen), sigma
+    return (b @ _posterior(G, b, sigma) - volume) / 2 - cost * sum(chosen), sigma
+
+
+def _select(G: np.ndarray, b: np.ndarray, parts: dict[str, slice], ease: float) -> np.ndarray:
+    """The prior σ of the faults that are clear, with the thresholds times `ease`."""
+    evidence, sigma = _sweeps(G, b, parts, ease * EACH)
+    if sigma[parts["ambient"]].any():  # Lag dims the first exposure, which looks much the same.
+        rival, prior = _sweeps(G, b, {"lag": parts["lag"]} | parts, ease * EACH)
+        if rival > evidence + AMBIENT_ODDS:
+            evidence, sigma = rival, prior
+    return sigma * (evidence > ease * (CLEAR - EACH))
 
 
 class _Parameters:
@@ -76,8 +88,9 @@ class _Parameters:
 
     def __init__(self, likelihood: Likelihood, d: np.ndarray) -> None:
         K, self.level = d.shape[1], float(np.sqrt(np.mean(d**2)))
-        used = (likelihood.pattern[-1] + 1) * likelihood.N
-        T = curves(used, max(min(likelihood.scenes.degree, MOST_ENTRIES // d.size), 1))
+        used = (likelihood.patterns[-1] + 1) * likelihood.N
+        size = max(d.size, likelihood.camera.patterns.shape[1] * likelihood.scenes.graded)
+        T = curves(used, min(likelihood.scenes.degree, max(MOST_ENTRIES // size, 8)))
         T = np.pad(T, ((0, 0), (0, K - used)), "edge")
         paired = likelihood.N == 2
         sign = np.where(np.arange(K) % 2, -1.0, 1.0) if paired else np.ones(K)
@@ -103,39 +116,14 @@ class _Parameters:
             tuple(np.exp(arms - arms.max()).tolist()),
         )
 
-    def slopes(self, faults: Faults, e: np.ndarray) -> np.ndarray:
-        """−∂e/∂θ (parameters, detectors, K) at exposures e (detectors, K)."""
-        scale = faults.scale(e.shape[1])
-        light = scale * e + faults.ambient + faults.offset
-        offset = np.broadcast_to(
-            self.level * faults.gain / scale * np.mean(1 / faults.gain), e.shape
-        )
-        factors = {"gain": e, "arms": e, "ambient": offset, "offset": offset}
-        factors["lag"] = (1 - faults.lag) * (previous(faults.apply(e)) - light) / scale
+    def slopes(self, faults: Faults, e: np.ndarray, d: np.ndarray | None = None) -> np.ndarray:
+        """−∂e/∂θ (parameters, detectors, K) at exposures e, which are recorded as d."""
+        scale, d = faults.scale(e.shape[1]), faults.apply(e) if d is None else d
+        lag = (1 - faults.lag) * (previous(d) - faults.ambient - faults.offset - scale * e) / scale
+        # With the gain's curve in it, an offset could pass for that gain.
+        offset = self.level * faults.gain / scale * np.mean(1 / faults.gain) + 0 * e
+        factors = {"gain": e, "arms": e, "ambient": offset, "offset": offset, "lag": lag}
         return np.concatenate([shape[:, None] * factors[k] for k, shape in self.shapes.items()])
-
-
-def _peakedness(weighted: np.ndarray, likelihood: Likelihood) -> float:
-    """z² of the pixel that stands out most from the weighted residuals (R,).
-
-    An offset looks like a star in one corner. It is believed only as far as it outshines the rest.
-    """
-    r = weighted[likelihood.scene].reshape(likelihood.detectors, -1)
-    power = picture_of(r, likelihood.scenes, likelihood.camera) ** 2
-    return float(power.max() / (power.mean() + 1e-30))
-
-
-def _lag_from_edges(d: np.ndarray, faults: Faults, likelihood: Likelihood) -> tuple[float, float]:
-    """The G and b of lag in single graded exposures, whose other residuals hardly show it.
-
-    They are those of a parabola through the `roughness` at no lag and at the best of `LAGS`.
-    """
-    e = np.array([(1 - a) * replace(faults, lag=a).undo(d) for a in LAGS])
-    costs = EDGE_TRUST * roughness(likelihood.readings(e), likelihood.scenes, likelihood.camera)
-    best, odds = costs.argmin(), LAGS / (1 - LAGS)
-    other = 0 if best else 3
-    G = 2 * (costs[other] - costs[best]) / (odds[other] - odds[best]) ** 2
-    return G, G * odds[best]
 
 
 def fit_faults(recorded: np.ndarray, likelihood: Likelihood) -> Faults | None:
@@ -144,42 +132,32 @@ def fit_faults(recorded: np.ndarray, likelihood: Likelihood) -> Faults | None:
     The channels share them, except for the size of their offsets.
     """
     d = recorded.mean(axis=1)
-    if not d.any():
-        return None
     parameters = _Parameters(likelihood, d)
-    parts, theta, faults, doubt = parameters.parts, np.zeros(parameters.count), Faults(), 1.0
-    for _ in range(MOST_STEPS):
+    parts, theta, faults, e = parameters.parts, np.zeros(parameters.count), Faults(), d
+    # Single graded exposures show lag only as ghosts, which the recorded values predict.
+    ghosts = d if likelihood.N == 1 and likelihood.scenes.graded else None
+    starry, size, judged = False, 0.0, 0
+    for k in range(MOST_STEPS):
         # J is taken at the expected exposures, as in Fisher's scoring. At the recorded ones, a gain
         # would seem to help merely by shrinking the residuals.
-        e = faults.undo(d)
         smooth, steady = likelihood.expected(e)
-        J = likelihood.residuals(
-            parameters.slopes(faults, smooth),
-            parameters.slopes(faults, steady) if likelihood.steady else None,
-        )
-        r = likelihood.residuals(e)
-        w = likelihood.weights(r, parameters.level)
-        tempered = w.copy()
-        tempered[likelihood.scene] /= doubt
-        G, b = (J * tempered) @ J.T, J @ (tempered * (r + theta @ J))
-        if likelihood.N == 1 and likelihood.scenes.graded and not likelihood.scenes.scanning:
-            curvature, pull = _lag_from_edges(d, faults, likelihood)
-            G[parts["lag"], parts["lag"]] += curvature
-            b[parts["lag"]] += pull
-        evidence, sigma = _select(G, b, parts)
-        if sigma[parts["ambient"]].any():  # Lag dims the first exposure, which looks much the same.
-            rival, prior = _select(G, b, {"lag": parts["lag"]} | parts)
-            if rival > evidence + AMBIENT_ODDS:
-                evidence, sigma = rival, prior
-        if evidence < CLEAR - EACH:
-            return None
+        for_sums = parameters.slopes(faults, steady) if likelihood.steady else None
+        J = likelihood.residuals(parameters.slopes(faults, smooth, ghosts), for_sums)
+        w = likelihood.weights(e, not k, starry)
+        G, b = (J * w) @ J.T, J @ (w * (likelihood.residuals(e) + theta @ J))
+        # A large step leaves errors of second order, which would hide faults until they settle.
+        if size < SETTLED or k in (1, judged + 4):
+            judged, sigma = k, _select(G, b, parts, 1 if k else FIRST_LOOK)
+            if not sigma.any():
+                return None
         step = _posterior(G, b, sigma) - theta
         theta, faults = theta + step, parameters.faults(theta + step)
-        left, earlier = r - step @ J, doubt
-        s, _ = likelihood.scales(left, parameters.level)
-        doubt = max(_peakedness(left / s**2, likelihood) / (2 * CLEAR), 1)
-        if step @ G @ step < 1 and doubt < 1.2 * earlier:
-            break
+        e, size = faults.undo(d), step @ G @ step
+        if (k == judged > 0 and size < 1) or k == MOST_STEPS // 2:
+            if not starry and likelihood.may_be_a_star(e, d):
+                starry, size = True, 0.0  # Only the sums can tell.
+            elif size < 1:
+                break
     return faults if recorded.shape[1] == 1 else _for_each_channel(faults, recorded, likelihood, w)
 
 

@@ -1,10 +1,10 @@
 """How likely a sound instrument is to record the exposures e. They leave three residuals:
 
-    scene  r of `Scenes`: the readings less those of a smooth picture
+    scene  r of `Scenes`, or for graded patterns the slopes of its picture
     sums   each pair's sum, or that of a frequency's phase steps, less the mean of all
     dark   that mean, less what the all-on pattern's reading implies: the ambient light
 
-All are linear in e. Each follows Student's t with a scale of its own, so no few readings decide.
+All are linear in e, and their scales are taken from themselves.
 """
 
 import numpy as np
@@ -12,11 +12,19 @@ import numpy as np
 from ...operators import Family
 from ..camera import Camera
 from ..exposures import Exposures
+from .edges import slope_variances, slopes_of
 from .scenes import Scenes, is_timed
 
-SCENE_FREEDOM, SUM_FREEDOM = 4, 20  # ν: a scene's readings have heavier tails than noise has
+FREEDOM = 12  # ν of Student's t, which keeps a few stray values from deciding
+POINT_LIKE = 15  # times the mean brightness: a slope that marks a scene of stars
+OUTSHINES = 5  # times the brightest star
 ROUNDING = 1e-5  # of the exposures' level: the least scale of a residual
-LEAST_SCALE = 0.02  # of a typical reading: the same
+
+
+def _student(r: np.ndarray, least: float) -> np.ndarray:
+    """Weights w (..., k) with which Σ w r² / 2 has the slope of Student's cost at r (..., k)."""
+    s = 1.2 * abs(r).mean(axis=-1, keepdims=True) + least
+    return (FREEDOM + 1) / (FREEDOM * s**2 + r**2)
 
 
 class Likelihood:
@@ -32,67 +40,67 @@ class Likelihood:
 
     def __init__(self, shown: Exposures, camera: Camera, scenes: Scenes) -> None:
         self.shown, self.camera, self.scenes, A = shown, camera, scenes, camera.patterns
-        self.detectors, self.N = scenes.detectors, len(shown.W)
-        self.pattern = shown.patterns()[scenes.rows]
-        self.steady = shown.steady and not is_timed(camera)
-        self.summed = np.unique(self.pattern)[1:] if self.steady else np.empty(0, int)
-        all_on = A.all_on()[self.scenes.rows] if isinstance(A, Family) and self.steady else []
-        self.all_on = self.pattern[np.flatnonzero(all_on)[:1]]
-        M = len(self.scenes.rows) * self.detectors
-        self.scene, self.sums = slice(M), slice(M, M + len(self.summed) * self.detectors)
+        self.N, self.steady = len(shown.W), shown.steady and not is_timed(camera)
+        self.patterns = shown.patterns()[scenes.rows]
+        self.summed = np.unique(self.patterns)[1:]  # The first has the start of any lag in it.
+        on = np.flatnonzero(A.all_on()[scenes.rows]) if isinstance(A, Family) else []
+        self.all_on = self.patterns[on[:1]]
 
     def _by_pattern(self, e: np.ndarray) -> np.ndarray:
         return e.reshape(*e.shape[:-1], -1, self.N)
 
     def unsteadiness(self, e: np.ndarray) -> np.ndarray:
         """Each pattern's sum less the mean (..., detectors, patterns); 0 if they need not agree."""
-        sums = self._by_pattern(e).dot(np.full(self.N, float(self.steady)))
-        return sums - sums[..., self.summed].mean(axis=-1, keepdims=True) if self.steady else sums
+        sums = self._by_pattern(e) @ np.full(self.N, float(self.steady))
+        return sums - sums[..., self.summed].mean(axis=-1, keepdims=True)
 
-    def readings(self, e: np.ndarray) -> np.ndarray:
-        """(..., detectors, readings of each)."""
-        return self.shown.readings(self._by_pattern(e))
+    def may_be_a_star(self, e: np.ndarray, d: np.ndarray) -> bool:
+        """Whether what was taken from d (detectors, K), to leave e, may belong to the scene.
+
+        An offset looks like a star in one pixel. Among stars it must far outshine all the others,
+        and leave most of the light.
+        """
+        A, y = self.camera.patterns, self.shown.readings(self._by_pattern(np.array([e, d - e])))
+        left, taken = abs(slopes_of(self.scenes.residual(y), self.scenes, self.camera))
+        light, lost = abs(np.sum(y[..., self.scenes.rows] @ self.scenes.B[:, 0], axis=1))
+        energy = np.median(A.energies()) if isinstance(A, Family) else A.shape[1]
+        starry = left.max() >= POINT_LIKE * light * energy / A.shape[1] ** 2
+        structured = self.scenes.graded or isinstance(A, Family)
+        faint = taken.max() < OUTSHINES * left.max()
+        return structured and (starry and (faint or lost > light) or lost > 100 * light)
+
+    def _parts(self, e: np.ndarray, for_sums: np.ndarray) -> list[np.ndarray]:
+        r = self.scenes.residual(self.shown.readings(self._by_pattern(e)))
+        scene = slopes_of(r, self.scenes, self.camera) if self.scenes.graded else r
+        if not self.steady:
+            return [scene]
+        uneven, on = self.unsteadiness(for_sums), self._by_pattern(for_sums)[..., self.all_on, :]
+        on[..., 0] -= uneven[..., self.all_on]  # A lagging detector may start anywhere.
+        return [scene, uneven[..., self.summed], on @ (1 - self.N / 2 * self.shown.W[:, 0])]
 
     def residuals(self, e: np.ndarray, for_sums: np.ndarray | None = None) -> np.ndarray:
         """Scene, sums and dark (..., R), in turn. The last two may have exposures of their own."""
-        parts = [self.scenes.residual(self.readings(e))]
-        if self.steady:
-            e = (e if for_sums is None else for_sums).copy()
-            uneven = self.unsteadiness(e)
-            e[..., 0] -= uneven[..., 0]  # What a lagging detector held at the start is not known.
-            first = self._by_pattern(e)[..., self.all_on, :]
-            dark = first.sum(axis=-1) - uneven[..., self.all_on] * (self.all_on > 0)
-            parts += [uneven[..., self.summed], dark - self.N / 2 * first @ self.shown.W[:, 0]]
+        parts = self._parts(e, e if for_sums is None else for_sums)
         return np.concatenate([part.reshape(*e.shape[:-2], -1) for part in parts], axis=-1)
+
+    def weights(self, e: np.ndarray, first: bool, starry: bool) -> np.ndarray:
+        """One over the variance (R,) of each residual of e (detectors, K); 0 for stars' scenes."""
+        (scene, *others), least = self._parts(e, e), ROUNDING * np.sqrt(np.mean(e**2)) + 1e-100
+        if self.scenes.graded:
+            M = self.scenes.detectors * len(self.scenes.rows)
+            w = [1 / slope_variances(scene, M, first, M * least**2)]
+        else:
+            least += 0.02 * np.median(abs(scene))  # A block may be quite flat.
+            w = [_student(scene, least)]
+        w[0] *= not (starry or self.scenes.scanning)
+        if others:
+            w += [of_sums := _student(others[0], least), np.full(others[1].shape, of_sums.mean())]
+        return np.concatenate(w, axis=None)
 
     def expected(self, e: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """e (detectors, K) without its scene and sums residuals, and without the latter alone."""
         for_sums = e - np.repeat(self.unsteadiness(e), self.N, axis=-1) / self.N
-        y = self.readings(e)
+        y = self.shown.readings(self._by_pattern(e))
         r = np.zeros_like(y)
         r[:, self.scenes.rows] = self.scenes.residual(y)
         return for_sums - self.shown.spread(r, e.shape[1] // self.N).reshape(e.shape), for_sums
-
-    def scales(self, r: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-        """s and ν (R,) of the residuals r (R,), for exposures of about this `level`."""
-        bands, size = self.scenes.bands, abs(r)
-        groups = np.full(len(r), -1)
-        groups[self.scene] = (
-            bands + np.arange(self.detectors)[:, None] * (bands.max() + 1)
-        ).ravel()
-        groups[groups < 0] = groups.max() + 1
-        counted = slice(self.sums.stop)
-        s = np.bincount(groups[counted], size[counted]) / np.maximum(
-            np.bincount(groups[counted]), 1
-        )
-        s = 1.1 * s[groups] + LEAST_SCALE * np.median(size[self.scene]) + ROUNDING * level
-        nu = np.full(len(r), 1e9)
-        nu[self.scene], nu[self.sums] = SCENE_FREEDOM, SUM_FREEDOM
-        if self.scenes.scanning:
-            s[self.scene] = np.inf
-        return s, nu
-
-    def weights(self, r: np.ndarray, level: float) -> np.ndarray:
-        """w (R,), such that Σ w r² / 2 has the slope of the negative log-likelihood at r."""
-        s, nu = self.scales(r, level)
-        return (nu + 1) / (nu * s**2 + r**2)

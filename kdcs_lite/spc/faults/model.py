@@ -115,11 +115,9 @@ def _sizes(faults: Faults, minus_first: bool) -> Iterator[tuple[str, tuple[float
         sentence = "an offset that drifts or differs between the arms, from {:.3g} to {:.3g}"
         yield sentence, (np.min(faults.offset), np.max(faults.offset))
     if np.ptp(change := np.atleast_1d(faults.gain) - 1):
-        sentence = (
-            "a drift of the source or the gain, which fades to {:+.1%} at the least, rises to "
-            "{:+.1%} at the most, and ends at {:+.1%}"
-        )
-        yield sentence, (change.min(), change.max(), change[-1])
+        way = "fades or falls" if change.mean() < 0 else "warms up or rises"
+        sentence = f"the source or the gain {way}: by {{:+.1%}} at the most, {{:+.1%}} at the end"
+        yield sentence, (change[abs(change).argmax()], change[-1])
     if faults.lag:
         yield "detector lag, which carries {:.1%} of each value into the next", (faults.lag,)
     if (weaker := min(faults.arms)) < 1:

@@ -5,8 +5,8 @@ from reading to reading, and as often positive as negative. Simulated scenes wit
 tell three kinds of patterns apart:
 
     alike     All are equally fine, as random ones are. B has many cosines, and r one variance.
-    graded    Coarse ones read more, as Walsh patterns do. B is the flat picture alone, and r has a
-              variance for each band of coarseness.
+    graded    Coarse ones read more, as Walsh patterns do. B is the flat picture alone, and r is
+              judged by its picture, in `edges`.
     scanning  Each is narrow, or much like the one before. Whatever changes slowly may then belong
               to the scene, so the readings say nothing of the instrument.
 """
@@ -93,6 +93,7 @@ class Scenes:
             leverage = np.sort(np.vecdot(self.B, self.dual))[:-1]  # An all-on pattern has 1.
             self.graded = leverage.std() > UNEVEN * leverage.mean()
         if self.graded or self.scanning:
+            self.graded = not self.scanning
             self._fit_cosines(A, size, 1, self.variance)
 
     def _fit_cosines(self, A: Operator, size: Size, k: int, variance: np.ndarray) -> None:
@@ -113,11 +114,3 @@ class Scenes:
         """Orthonormal columns (M, degree + 1): what ever rougher offsets add to r over its size."""
         r = self.residual(curves(self.rows[-1] + 1, self.degree))
         return np.linalg.qr((r / np.sqrt(self.variance)).T)[0]
-
-    @cached_property
-    def bands(self) -> np.ndarray:
-        """The band (M,) of each reading. They double in size from the coarsest, up to M / 8."""
-        M = len(self.rows)
-        rank = np.argsort(np.argsort(-self.variance))
-        edges = {*2 ** np.arange(3, np.log2(M / 8)), *np.arange(1, 8) * M // 8} if M >= 64 else {}
-        return np.searchsorted(sorted(edges), rank, "right") * self.graded

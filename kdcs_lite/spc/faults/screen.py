@@ -8,13 +8,13 @@ import numpy as np
 
 from ..camera import Camera
 from ..exposures import Exposures
-from .edges import roughness
+from .edges import slope_variances, slopes_of
 from .model import previous
 from .scenes import Scenes, curves
 
 SUSPECT = 4.2  # z
 FOR_EACH_DEGREE = 2.5  # z²
-SLIGHT_LAG = 0.05
+FAINT = 2.5  # z, among a picture's slopes, whose variances a fault swells
 
 
 def _cosines(u: np.ndarray, v: np.ndarray) -> np.ndarray:
@@ -33,25 +33,28 @@ def odd_readings(y: np.ndarray, scenes: Scenes) -> np.ndarray:
         return np.zeros(len(y), bool)
     y = y.reshape(len(y), scenes.detectors, -1)
     r = scenes.residual(y)
-    u = np.sign(r)
-    if scenes.graded:  # A scene's neighbouring readings are often alike, so lag needs twice the z.
-        suspect = np.vecdot(u[..., 1:], u[..., :-1]).sum(axis=1) > 2 * SUSPECT * u[0].size ** 0.5
-    else:
-        y, variance = y[..., scenes.rows], np.mean(r**2, axis=2, keepdims=True) + 1e-300
-        gain = np.sum(r * (y - r) / variance, axis=1)
-        gain = (gain - gain.mean(axis=1, keepdims=True)) / (
-            gain.std(axis=1, keepdims=True) + 1e-300
-        )
-        lag = _cosines(r[..., 1:], y[..., :-1] - y.mean(axis=2, keepdims=True)).mean(axis=1)
-        suspect = _smooth_test(gain @ scenes.offsets) | (lag * u[0].size ** 0.5 > SUSPECT)
-    return suspect | _smooth_test(u.sum(axis=1).dot(scenes.offsets) / scenes.detectors**0.5)
+    suspect = _smooth_test(np.sign(r).sum(axis=1).dot(scenes.offsets) / scenes.detectors**0.5)
+    if scenes.graded:
+        return suspect
+    y, variance = y[..., scenes.rows], np.mean(r**2, axis=2, keepdims=True) + 1e-200
+    gain = np.sum(r * (y - r) / variance, axis=1)
+    gain = (gain - gain.mean(axis=1, keepdims=True)) / (gain.std(axis=1, keepdims=True) + 1e-200)
+    lag = _cosines(r[..., 1:], y[..., :-1] - y.mean(axis=2, keepdims=True)).mean(axis=1)
+    return suspect | _smooth_test(gain @ scenes.offsets) | (lag * r[0].size ** 0.5 > SUSPECT)
 
 
 def odd_edges(y: np.ndarray, scenes: Scenes, camera: Camera) -> np.ndarray:
-    """Booleans (count,): whether undoing a slight lag clears the pictures of y (count, m)."""
+    """Booleans (count,): whether the pictures of y (count, m) hint at an offset or at lag."""
     y = y.reshape(len(y), scenes.detectors, -1)
-    before, after = roughness(np.array([y, y - SLIGHT_LAG * previous(y)]), scenes, camera)
-    return before - after > SUSPECT**2 / 2
+    g, ghosts = slopes_of(scenes.residual(np.array([y, previous(y)])), scenes, camera)
+    T = np.broadcast_to(curves(y.shape[2], 1)[:, None], (2, *y.shape[1:]))
+    offset, drift = slopes_of(scenes.residual(T), scenes, camera)
+    w = 1 / slope_variances(g, scenes.detectors * len(scenes.rows), first=True)
+    score = [
+        np.sum(w * g * j, axis=(1, 2, 3)) / np.sqrt(np.sum(w * j**2, axis=(1, 2, 3)) + 1e-200)
+        for j in (offset, drift, ghosts)
+    ]
+    return (np.hypot(*score[:2]) > FAINT) | (score[2] > FAINT)
 
 
 def odd_sums(shown: Exposures, detectors: int, good: np.ndarray) -> np.ndarray:

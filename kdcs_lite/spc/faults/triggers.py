@@ -16,7 +16,7 @@ import numpy as np
 from ...errors import MisfitError, option
 from ..camera import Camera
 from ..exposures import Exposures
-from .edges import roughness
+from .edges import roughness, slopes_of
 from .fit import CLEAR
 from .likelihood import ROUNDING
 from .model import Faults
@@ -97,7 +97,9 @@ def mend_triggers(
         if scenes is None:
             return np.zeros(len(y))
         unsteady = _jumps(series, N).mean(axis=1) + ROUNDING * abs(series).mean() + 1e-300
-        return roughness(y[:, None], scenes, camera) + shown.steady * P * np.log(unsteady)
+        r = scenes.residual(y[:, None])
+        g = slopes_of(r - np.median(r, axis=2, keepdims=True), scenes, camera)  # less any offset
+        return roughness(g, r.shape[2]) + shown.steady * P * np.log(unsteady)
 
     for item in map(int, suspects):
         series = grey[item].astype(float)
@@ -119,7 +121,7 @@ def mend_triggers(
                 f"{option('keep', (near if again >= 0 else first) // N)} for the patterns before it"
             )
         values[item] = values[item].reshape(-1, K)[:, sources].reshape(-1, P, N)
-        unsure[item, first // N : (last - min(slip + 1, 0)) // N + 1] = True
+        unsure[item, (first - 1) // N : (last - min(slip + 1, 0)) // N + 1] = True
         unsure[item, (K - max(slip, 0)) // N :] = True
         where = tuple(range(place + offset, place + offset + abs(slip)))
         found[item] = Faults(lost=where) if slip < 0 else Faults(extra=where)
