@@ -86,15 +86,16 @@ def digits(_: Path) -> None:
 
 
 def triggers(data: Path) -> None:
-    """One value lost or doubled, at a random place."""
+    """One value lost or doubled at a random place, with the file's length changed or kept."""
     x, camera = scenes(data, 64), spc.Camera.hadamard(64, "zigzag", 1024)
-    for layout in ("pairs", "masks", "signed"):
+    for layout, kept in (("pairs", False), ("pairs", True), ("masks", False)):
         e = exposures(camera, x, layout)
         e += 0.3 * rng.normal(size=e.shape)
         losses, misses = [], []
         for scene, sound in zip(x[:, None], e, strict=True):
             k, best = rng.integers(4, len(sound)), psnr(sound, camera, layout, scene, True)
             for raw in (np.delete(sound, k), np.insert(sound, k, sound[k])):
+                raw = raw.take(range(len(sound)), mode="clip") if kept else raw
                 try:
                     found = spc.prepare_readings(raw, camera, **LAYOUTS[layout]).faults.get(0)
                 except InputError as error:
@@ -103,8 +104,8 @@ def triggers(data: Path) -> None:
                 losses.append(best - psnr(raw, camera, layout, scene, True))
                 misses += [abs((found.lost + found.extra)[0] - k)] if found else []
         print(
-            f"RESULT {layout}: {len(misses)} of {2 * len(x)} mended, a median of "
-            f"{np.median(misses):g} and at most {max(misses)} values from the place; "
+            f"RESULT {layout}, length kept {kept}: {len(misses)} of {2 * len(x)} mended, a median "
+            f"of {np.median(misses):g} and at most {max(misses)} values from the place; "
             f"{np.mean(losses):.2f} dB lost"
         )
 

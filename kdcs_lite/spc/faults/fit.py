@@ -21,11 +21,11 @@ from .model import Faults, previous
 from .scenes import curves
 
 CLEAR, EACH = 12.0, 6.0  # nats for the first fault, and for each further one
+FIRST_LOOK = 0.2  # of those, in the first step, while a fault still swells the variances
+AMBIENT_ODDS = 2.5  # nats by which lag must explain an offset better than ambient light does
 SIZES = 10 ** np.arange(-5, 0.1, 0.25)  # τ, as a share of the exposures' level
 ROUGHNESS = np.array([0.03, 0.2, 0.45, 0.65, 0.8, 0.9, 0.97])  # ρ
-FIRST_LOOK = 0.2  # of those, in the first step, while a fault still swells the variances
 MOST_LAG, MOST_GAIN = 0.9, 5.0  # a, and |log g|
-AMBIENT_ODDS = 2.5  # nats by which lag must explain an offset better than ambient light does
 MOST_STEPS, MOST_SWEEPS = 24, 3
 SETTLED = 20.0  # χ² of a step
 MOST_ENTRIES = 1 << 22  # of the curves, over all exposures or pixels
@@ -116,12 +116,13 @@ class _Parameters:
             tuple(np.exp(arms - arms.max()).tolist()),
         )
 
-    def slopes(self, faults: Faults, e: np.ndarray, d: np.ndarray | None = None) -> np.ndarray:
+    def derivatives(self, faults: Faults, e: np.ndarray, d: np.ndarray | None = None) -> np.ndarray:
         """−∂e/∂θ (parameters, detectors, K) at exposures e, which are recorded as d."""
         scale, d = faults.scale(e.shape[1]), faults.apply(e) if d is None else d
         lag = (1 - faults.lag) * (previous(d) - faults.ambient - faults.offset - scale * e) / scale
         # With the gain's curve in it, an offset could pass for that gain.
-        offset = self.level * faults.gain / scale * np.mean(1 / faults.gain) + 0 * e
+        unit = self.level * faults.gain / scale * np.mean(1 / faults.gain)
+        offset = np.broadcast_to(unit, e.shape)
         factors = {"gain": e, "arms": e, "ambient": offset, "offset": offset, "lag": lag}
         return np.concatenate([shape[:, None] * factors[k] for k, shape in self.shapes.items()])
 
@@ -136,13 +137,13 @@ def fit_faults(recorded: np.ndarray, likelihood: Likelihood) -> Faults | None:
     parts, theta, faults, e = parameters.parts, np.zeros(parameters.count), Faults(), d
     # Single graded exposures show lag only as ghosts, which the recorded values predict.
     ghosts = d if likelihood.N == 1 and likelihood.scenes.graded else None
-    starry, size, judged = False, 0.0, 0
+    starry, size, judged = False, 0.0, 0  # the last step's χ², and when faults were last chosen
     for k in range(MOST_STEPS):
         # J is taken at the expected exposures, as in Fisher's scoring. At the recorded ones, a gain
         # would seem to help merely by shrinking the residuals.
         smooth, steady = likelihood.expected(e)
-        for_sums = parameters.slopes(faults, steady) if likelihood.steady else None
-        J = likelihood.residuals(parameters.slopes(faults, smooth, ghosts), for_sums)
+        for_sums = parameters.derivatives(faults, steady) if likelihood.steady else None
+        J = likelihood.residuals(parameters.derivatives(faults, smooth, ghosts), for_sums)
         w = likelihood.weights(e, not k, starry)
         G, b = (J * w) @ J.T, J @ (w * (likelihood.residuals(e) + theta @ J))
         # A large step leaves errors of second order, which would hide faults until they settle.

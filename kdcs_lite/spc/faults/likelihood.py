@@ -66,8 +66,8 @@ class Likelihood:
         energy = np.median(A.energies()) if isinstance(A, Family) else A.shape[1]
         starry = left.max() >= POINT_LIKE * light * energy / A.shape[1] ** 2
         structured = self.scenes.graded or isinstance(A, Family)
-        faint = taken.max() < OUTSHINES * left.max()
-        return structured and (starry and (faint or lost > light) or lost > 100 * light)
+        doubtful = taken.max() < OUTSHINES * left.max() or lost > light
+        return structured and (starry or lost > 100 * light) and doubtful
 
     def _parts(self, e: np.ndarray, for_sums: np.ndarray) -> list[np.ndarray]:
         r = self.scenes.residual(self.shown.readings(self._by_pattern(e)))

@@ -85,23 +85,20 @@ def mend_triggers(
     (count, _, P, N), A = shown.values.shape, camera.patterns
     K, unsure = P * N, np.zeros((count, P), bool)
     found: dict[int, Faults] = {}
-    if not (surplus or shown.steady):
+    taken = np.arange(A.shape[0]) < len(shown.patterns())
+    if not (surplus or shown.steady) or (scenes := scenes_of(camera, taken)) is None:
         return shown, unsure, found
     grey = np.nan_to_num(shown.values.mean(axis=1), posinf=0, neginf=0).reshape(count, K)
-    suspects = range(count) if surplus else np.flatnonzero(out_of_step(grey, N) >= N)
-    values = shown.values.copy() if len(suspects) else shown.values
 
     def costs(series: np.ndarray) -> np.ndarray:
-        y = shown.readings(series.reshape(-1, P, N))
-        scenes = scenes_of(camera, np.arange(A.shape[0]) < y.shape[1])
-        if scenes is None:
-            return np.zeros(len(y))
         unsteady = _jumps(series, N).mean(axis=1) + ROUNDING * abs(series).mean() + 1e-300
-        r = scenes.residual(y[:, None])
+        r = scenes.residual(shown.readings(series.reshape(-1, 1, P, N)))
         g = slopes_of(r - np.median(r, axis=2, keepdims=True), scenes, camera)  # less any offset
         return roughness(g, r.shape[2]) + shown.steady * P * np.log(unsteady)
 
-    for item in map(int, suspects):
+    suspect = np.full(count, True) if surplus else out_of_step(grey, N) >= N
+    values = shown.values.copy() if suspect.any() else shown.values
+    for item in np.flatnonzero(suspect).tolist():
         series = grey[item].astype(float)
         (least, place, first, last), slip = min(
             (_search(lambda places: costs(series[_sources(K, places, k)]), K), k)  # noqa: B023
@@ -112,13 +109,14 @@ def mend_triggers(
         sources = _sources(K, np.array(place), slip)
         again = out_of_step(series[None, sources], N)[0] if shown.steady else -1
         if again >= 0 or last - first > MOST_UNSURE * K:
-            near = out_of_step(series[None], N)[0] if again >= 0 else place
             if force:
                 continue
+            near = out_of_step(series[None], N)[0] if again >= 0 else place
+            keep = option("keep", (near if again >= 0 else first) // N)
             raise MisfitError(
                 f"a trigger was lost or doubled near value {near + offset} of acquisition {item}, "
-                "counted from 0, and the later values cannot be put back in step: pass "
-                f"{option('keep', (near if again >= 0 else first) // N)} for the patterns before it"
+                f"counted from 0, and the later values cannot be put back in step: pass {keep} for "
+                f"the patterns before it, or {option('force', True)} to take them as they are"
             )
         values[item] = values[item].reshape(-1, K)[:, sources].reshape(-1, P, N)
         unsure[item, (first - 1) // N : (last - min(slip + 1, 0)) // N + 1] = True
