@@ -34,19 +34,20 @@ def zigzag(folder: Path, scratch: Path) -> dict[str, np.ndarray]:
     print(
         f"RESULT largest difference from expected: {abs(rows['all readings'] - expected).max():.1e}"
     )
-    # The source fades by a quarter, so the fair reference is scaled by the smoothed pair sums.
-    steady = images("--method", "linear", "--correct-drift", "--dark", "0.04")
+    steadied = images("--method", "linear", "--correct-drift", "--dark", "0.04")
     for share, keep in (("25%", "1024"), ("10%", "410")):
         rows[f"{share}, linear"] = linear = images("--keep", keep, "--method", "linear")
-        rows[f"{share}, default"] = default = images("--keep", keep)
-        both = np.array([default, images("--keep", keep, "--no-correct")])
-        for name, reference in (("steadied", steady), ("as recorded", expected)):
-            before, after = (np.mean((x - reference) ** 2, axis=(-2, -1)) for x in (linear, both))
-            gains = np.round(10 * np.log10(before / after), 2)
-            print(
-                f"RESULT {share}, against all readings {name}: the default is closer than linear "
-                f"by {gains[0]} dB, and by {gains[1]} with --no-correct"
-            )
+        rows[f"{share}, default"] = images("--keep", keep)
+        # The source fades by up to a third, and the expected images have that in them.
+        plain = images("--keep", keep, "--no-correct")
+        before, after = (np.mean((x - expected) ** 2, axis=(1, 2)) for x in (linear, plain))
+        gains = np.round(10 * np.log10(before / after), 2)
+        print(f"RESULT {share}: with --no-correct the default is closer by {gains} dB")
+        for name, reference in (("as recorded", expected), ("steadied", steadied)):
+            for method, x in (("--no-correct", plain), ("default", rows[f"{share}, default"])):
+                pairs = zip(x.reshape(3, -1), reference.reshape(3, -1), strict=True)
+                found = np.round([np.corrcoef(pair)[0, 1] for pair in pairs], 3)
+                print(f"RESULT {share}, {method}: correlation with all readings {name} {found}")
     return {name: x / expected.max(axis=(1, 2), keepdims=True) for name, x in rows.items()}
 
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..images import from_signals
 from ..kernels.threads import blas_threads
+from ..operators import Family
 from .camera import Camera, Groups
 from .check import light
 from .exposures import Exposures
@@ -114,19 +115,21 @@ def _suspects(
     grey, scenes = y[:, 0] if y.shape[1] == 1 else y.mean(axis=1), scenes_of(camera, kept)
     if scenes is None:
         return np.zeros(len(y), bool)
-    suspect = odd_readings(grey, scenes)
+    A, suspect = camera.patterns, odd_readings(grey, scenes)
     if scenes.graded and (closely is None or len(closely)):
         chosen = np.arange(len(y)) if closely is None else closely
-        for part in parts_of(len(chosen), camera.patterns.shape[1]):
+        for part in parts_of(len(chosen), A.shape[1]):
             suspect[chosen[part]] |= odd_edges(grey[chosen[part]], scenes, camera)
     if not camera.noise.signed:  # These are more likely differences, which the checks will name.
         suspect &= ~light.has_both_signs(grey[:, kept], axis=1)
     if prepared and (shown := prepared.exposures) and shown.steady and not is_timed(camera):
         good, patterns = np.zeros((len(y), shown.values.shape[2]), bool), shown.patterns()
         good[:, patterns] = (prepared.valid & ~prepared.dropouts)[:, : len(patterns)]
-        suspect |= odd_sums(shown, scenes.detectors, good)
+        suspect |= odd_sums(shown, scenes.detectors, good, isinstance(A, Family) and A.all_on()[0])
+        if prepared.noise is not None:  # A few photons in a pair are far from Gaussian.
+            sums = abs(shown.values.sum(axis=(1, 3)).mean(axis=1))
+            suspect &= sums > 3 * np.linalg.norm(prepared.noise, axis=1)
     elif not prepared and suspect.any():  # A layout that was not declared is no fault to remove.
-        A = camera.patterns
         for finding in chain(
             light.overload_findings(grey, A, ""), light.exposure_findings(grey[:, kept], A)
         ):

@@ -39,6 +39,7 @@ def pair_dropouts(y: np.ndarray, sums: np.ndarray, steady: np.ndarray) -> np.nda
     least = DROPOUT_DEVIATIONS * deviation + 1e-30
     # With all the light in one exposure a detector may saturate a little. That is no dropout.
     share = np.where(abs(y) > 0.8 * abs(sums), 3 * DROPOUT_SHARE, DROPOUT_SHARE)
+    share[:, :2] = 6 * DROPOUT_SHARE  # A detector that lags is still on its way there.
     # Coarse patterns diffract less light away, so their pairs may be far brighter than the rest.
     usual = np.minimum(steady, np.median(sums, axis=1, keepdims=True))
     gap = np.where(sums < steady, usual - sums, 0) / np.maximum(share * abs(usual), least)

@@ -25,6 +25,7 @@ FIRST_LOOK = 0.2  # of those, in the first step, while a fault still swells the 
 AMBIENT_ODDS = 2.5  # nats by which lag must explain an offset better than ambient light does
 SIZES = 10 ** np.arange(-5, 0.1, 0.25)  # τ, as a share of the exposures' level
 ROUGHNESS = np.array([0.03, 0.2, 0.45, 0.65, 0.8, 0.9, 0.97])  # ρ
+SLOW = 8  # polynomials in an offset's drift: a rougher one could pass for the scene's stripes
 MOST_LAG, MOST_GAIN = 0.9, 5.0  # a, and |log g|
 MOST_STEPS, MOST_SWEEPS = 24, 3
 SETTLED = 20.0  # χ² of a step
@@ -97,9 +98,9 @@ class _Parameters:
         # The likelier of two faults that look alike comes first.
         self.shapes = {"ambient": T[:1], "gain": T[1:] - T[1:, :1], "lag": T[:1]}
         if paired:
-            self.shapes |= {"arms": sign[None] / 2, "offset": sign * T}
+            self.shapes |= {"arms": sign[None] / 2, "offset": sign * T[:SLOW]}
         elif likelihood.N == 1 and not likelihood.shown.all_on.size:  # For masks it is a gain.
-            self.shapes["offset"] = T[1:]
+            self.shapes["offset"] = T[1:SLOW]
         ends = np.cumsum([len(shape) for shape in self.shapes.values()])
         self.parts = dict(zip(self.shapes, map(slice, [0, *ends], ends), strict=False))
         self.count = ends[-1]
@@ -137,14 +138,14 @@ def fit_faults(recorded: np.ndarray, likelihood: Likelihood) -> Faults | None:
     parts, theta, faults, e = parameters.parts, np.zeros(parameters.count), Faults(), d
     # Single graded exposures show lag only as ghosts, which the recorded values predict.
     ghosts = d if likelihood.N == 1 and likelihood.scenes.graded else None
-    starry, size, judged = False, 0.0, 0  # the last step's χ², and when faults were last chosen
+    sums_only, size, judged = False, 0.0, 0  # the last step's χ², and when faults were last chosen
     for k in range(MOST_STEPS):
         # J is taken at the expected exposures, as in Fisher's scoring. At the recorded ones, a gain
         # would seem to help merely by shrinking the residuals.
         smooth, steady = likelihood.expected(e)
         for_sums = parameters.derivatives(faults, steady) if likelihood.steady else None
         J = likelihood.residuals(parameters.derivatives(faults, smooth, ghosts), for_sums)
-        w = likelihood.weights(e, not k, starry)
+        w = likelihood.weights(e, not k, sums_only)
         G, b = (J * w) @ J.T, J @ (w * (likelihood.residuals(e) + theta @ J))
         # A large step leaves errors of second order, which would hide faults until they settle.
         if size < SETTLED or k in (1, judged + 4):
@@ -155,8 +156,8 @@ def fit_faults(recorded: np.ndarray, likelihood: Likelihood) -> Faults | None:
         theta, faults = theta + step, parameters.faults(theta + step)
         e, size = faults.undo(d), step @ G @ step
         if (k == judged > 0 and size < 1) or k == MOST_STEPS // 2:
-            if not starry and likelihood.may_be_a_star(e, d):
-                starry, size = True, 0.0  # Only the sums can tell.
+            if not sums_only and likelihood.may_be_the_scene(e, d):
+                sums_only, size = True, 0.0
             elif size < 1:
                 break
     return faults if recorded.shape[1] == 1 else _for_each_channel(faults, recorded, likelihood, w)

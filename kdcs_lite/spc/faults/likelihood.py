@@ -27,6 +27,14 @@ def _student(r: np.ndarray, least: float) -> np.ndarray:
     return (FREEDOM + 1) / (FREEDOM * s**2 + r**2)
 
 
+def _repeats(r: np.ndarray) -> float:
+    """How many of the blocks' residuals r (blocks, M) are alike, as a regular pattern's are."""
+    u = r / (np.linalg.norm(r, axis=1, keepdims=True) + 1e-200)
+    blocks, M = r.shape
+    gram = u @ u.T if blocks < M else u.T @ u
+    return max(np.sum(gram**2) / blocks - (blocks - 1) / M, 1)
+
+
 class Likelihood:
     """For one acquisition, whose exposures are (..., detectors, K) in the sequence of time.
 
@@ -54,11 +62,12 @@ class Likelihood:
         sums = self._by_pattern(e) @ np.full(self.N, float(self.steady))
         return sums - sums[..., self.summed].mean(axis=-1, keepdims=True)
 
-    def may_be_a_star(self, e: np.ndarray, d: np.ndarray) -> bool:
+    def may_be_the_scene(self, e: np.ndarray, d: np.ndarray) -> bool:
         """Whether what was taken from d (detectors, K), to leave e, may belong to the scene.
 
         An offset looks like a star in one pixel. Among stars it must far outshine all the others,
-        and leave most of the light.
+        and leave most of the light. Stripes may look like lag, but undoing it then makes the second
+        reading stand out, for want of the first one's leak.
         """
         A, y = self.camera.patterns, self.shown.readings(self._by_pattern(np.array([e, d - e])))
         left, taken = abs(slopes_of(self.scenes.residual(y), self.scenes, self.camera))
@@ -67,7 +76,9 @@ class Likelihood:
         starry = left.max() >= POINT_LIKE * light * energy / A.shape[1] ** 2
         structured = self.scenes.graded or isinstance(A, Family)
         doubtful = taken.max() < OUTSHINES * left.max() or lost > light
-        return structured and (starry or lost > 100 * light) and doubtful
+        second, recorded = abs(y[0, 0, 1]), abs(y[:, 0, 1].sum())
+        striped = self.scenes.graded and second > 3 * max(recorded, abs(y[0, 0, 2:16]).max())
+        return striped or (structured and (starry or lost > 100 * light) and doubtful)
 
     def _parts(self, e: np.ndarray, for_sums: np.ndarray) -> list[np.ndarray]:
         r = self.scenes.residual(self.shown.readings(self._by_pattern(e)))
@@ -83,24 +94,26 @@ class Likelihood:
         parts = self._parts(e, e if for_sums is None else for_sums)
         return np.concatenate([part.reshape(*e.shape[:-2], -1) for part in parts], axis=-1)
 
-    def weights(self, e: np.ndarray, first: bool, starry: bool) -> np.ndarray:
-        """One over the variance (R,) of each residual of e (detectors, K); 0 for stars' scenes."""
+    def weights(self, e: np.ndarray, first: bool, sums_only: bool) -> np.ndarray:
+        """One over the variance (R,) of each residual of e (detectors, K)."""
         (scene, *others), least = self._parts(e, e), ROUNDING * np.sqrt(np.mean(e**2)) + 1e-100
         if self.scenes.graded:
             M = self.scenes.detectors * len(self.scenes.rows)
             w = [1 / slope_variances(scene, M, first, M * least**2)]
         else:
             least += 0.02 * np.median(abs(scene))  # A block may be quite flat.
-            w = [_student(scene, least)]
-        w[0] *= not (starry or self.scenes.scanning)
+            w = [_student(scene, least) / _repeats(scene)]
+        w[0] *= not (sums_only or self.scenes.scanning)
         if others:
             w += [of_sums := _student(others[0], least), np.full(others[1].shape, of_sums.mean())]
         return np.concatenate(w, axis=None)
 
     def expected(self, e: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """e (detectors, K) without its scene and sums residuals, and without the latter alone."""
-        for_sums = e - np.repeat(self.unsteadiness(e), self.N, axis=-1) / self.N
-        y = self.shown.readings(self._by_pattern(e))
+        """e (detectors, K) without its residuals; and with those of the scene that stand out from
+        the sums' noise, as the rest would make any lag or weak arm seem smaller."""
+        uneven, y = self.unsteadiness(e), self.shown.readings(self._by_pattern(e))
         r = np.zeros_like(y)
         r[:, self.scenes.rows] = self.scenes.residual(y)
-        return for_sums - self.shown.spread(r, e.shape[1] // self.N).reshape(e.shape), for_sums
+        faint = r * (abs(r) < 4 * abs(uneven[:, self.summed]).mean())
+        changes = self.shown.spread(np.array([r, faint]), e.shape[1] // self.N)
+        return tuple(e - (changes + uneven[..., None] / self.N).reshape(2, *e.shape))

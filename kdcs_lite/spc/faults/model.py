@@ -107,9 +107,7 @@ def _sizes(faults: Faults, minus_first: bool) -> Iterator[tuple[str, tuple[float
         if places:
             yield f"{kind} trigger at value {places[0]}, counted from 0", ()
     if np.any(faults.ambient):
-        sentence = (
-            "an offset of {:.3g} (ambient or stray light, a bias, or noise in an all-on mask)"
-        )
+        sentence = "an offset of {:.3g}: ambient or stray light, a bias, or a noisy all-on mask"
         yield sentence, (float(np.mean(faults.ambient)),)
     if np.any(faults.offset):
         sentence = "an offset that drifts or differs between the arms, from {:.3g} to {:.3g}"
@@ -133,10 +131,9 @@ def fault_notes(found: Mapping[int, Faults], count: int, minus_first: bool = Fal
     for item, faults in found.items():
         for sentence, numbers in _sizes(faults, minus_first):
             kinds[sentence][item] = numbers
-    notes = [
+    off = option("correct", False, flag="--no-correct")
+    return [
         f"corrected{which_failed(~np.isin(range(count), list(sizes)))}: "
-        + sentence.format(*np.median(list(sizes.values()), axis=0))
+        f"{sentence.format(*np.median(list(sizes.values()), axis=0))} ({off} leaves it)"
         for sentence, sizes in kinds.items()
     ]
-    off = option("correct", False, flag="--no-correct")
-    return [*notes, f"{off} takes the readings as they were recorded"]

@@ -9,6 +9,7 @@ import numpy as np
 from ..camera import Camera
 from ..exposures import Exposures
 from .edges import slope_variances, slopes_of
+from .likelihood import ROUNDING
 from .model import previous
 from .scenes import Scenes, curves
 
@@ -57,14 +58,18 @@ def odd_edges(y: np.ndarray, scenes: Scenes, camera: Camera) -> np.ndarray:
     return (np.hypot(*score[:2]) > FAINT) | (score[2] > FAINT)
 
 
-def odd_sums(shown: Exposures, detectors: int, good: np.ndarray) -> np.ndarray:
-    """Booleans (count,): whether the `good` (count, patterns) sums follow time or the readings."""
+def odd_sums(shown: Exposures, detectors: int, good: np.ndarray, starts_on: bool) -> np.ndarray:
+    """Booleans (count,): whether the `good` (count, patterns) sums follow time or the readings, or
+    exceed the light that the first pattern reads, if that `starts_on` everywhere."""
     e = shown.values.mean(axis=1, dtype=float)
-    shape = (len(e), detectors, -1)
+    shape, N = (len(e), detectors, -1), e.shape[2]
     sums, good = e.sum(axis=2).reshape(shape), good.reshape(shape)
-    last = (e[..., -1].reshape(shape) - sums / e.shape[2]) * good
-    r = (sums - np.sum(sums * good, 2, keepdims=True) / (good.sum(2, keepdims=True) + 1e-30)) * good
+    last = (e[..., -1].reshape(shape) - sums / N) * good
+    level = np.sum(sums * good, 2, keepdims=True) / np.maximum(good.sum(2, keepdims=True), 1)
+    r = (sums - level) * (good & (abs(sums - level) > ROUNDING * abs(level)))
     P = r.shape[2]
     drift = _cosines(r.sum(axis=1)[:, None], curves(P, min(P // 8, 8)))
     leak = [_cosines(r[..., 1:], v).sum(axis=1) for v in (last[..., 1:], last[..., :-1])]
-    return abs(np.c_[drift, np.transpose(leak) / detectors**0.5]).max(axis=1) * P**0.5 > SUSPECT
+    z = abs(np.c_[drift, np.transpose(leak) / detectors**0.5]).max(axis=1) * P**0.5
+    dark = starts_on * abs(level[:, 0, 0] - N / 2 * e[:, 0] @ shown.W[:, 0])
+    return (z > SUSPECT) | (dark > SUSPECT * (r[:, 0].std(axis=1) + ROUNDING * abs(level[:, 0, 0])))

@@ -147,6 +147,19 @@ def test_sound_readings_are_left_alone(family, noise):
     np.testing.assert_array_equal(after.values, readings.values)
 
 
+def test_stripes_are_no_lag(rng):
+    camera, (i, j) = spc.Camera.hadamard(32, "zigzag"), np.indices((32, 32))
+    scenes = [0.5 + 0.4 * np.sin(u * i + v * j) for u, v in rng.uniform(0, 3, (40, 2))]
+    readings = prepare_readings(camera.read(scenes), camera, masks="signed")
+    assert not any(found.lag for found in correct_faults(readings, camera).faults.values())
+
+
+def test_strong_lag_in_dim_pairs_is_no_dropout():
+    readings = prepare_readings(noisy(Faults(lag=0.3).apply(pairs()), 2), CAMERA, PAIRS)
+    assert not readings.dropouts[0, :2].any()
+    assert correct_faults(readings, CAMERA).faults[0].lag == pytest.approx(0.3, abs=0.02)
+
+
 def test_a_scan_says_nothing_of_the_source():
     ramp = np.linspace(1, 0.2, 255).reshape(15, 17)
     for camera in (
