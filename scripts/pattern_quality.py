@@ -69,7 +69,7 @@ def natural(test: str) -> None:
     """Whole pictures by the default method, from all the patterns and from the first half."""
     for size in (32, 64):
         scenes = np.concatenate([images.as_images(p[None], size) for p in read_each(test)])
-        for label, camera in cameras(f"natural-{size}", size, size**2 // 4).items():
+        for label, camera in cameras(f"natural-{size}", size, size**2 // 4, "--steps 300").items():
             for m in (size**2 // 4, size**2 // 8):
                 valid = np.arange(size**2 // 4) < m
                 pictures = spc.reconstruct(camera.read(scenes), camera, valid=valid)

@@ -15,7 +15,6 @@ from ..metrics import mean_psnr
 from ..operators.orders import ORDERS
 from ..training import Settings
 from ..unrolled.matrices import (
-    LinearModel,
     Signals,
     check_size,
     latest,
@@ -37,7 +36,7 @@ SCENE_SIDE = 160
 BATCH_PIXELS = 1 << 17
 QUIET = 0.015  # of √(tr C): the least noise designed for, since no real camera has none
 ORDER = 0.1  # the weight of the leading patterns' error, beside that of all patterns
-LINEAR_SHARE = 0.6  # of the time, at most
+LINEAR_SHARE = 0.6  # of the time, by which the linear descent ends
 TRIAL_SHARE = 0.05  # of the time, for the training that each candidate is judged by
 
 
@@ -139,9 +138,10 @@ def design(
     x, held = _split(natural_scenes(size, rng) if images is None else as_images(images, size), rng)
     errors = replace(errors, gaussian=max(noise, QUIET * np.sqrt(held.var(axis=0).sum())))
     model, rows = linear_model(x[:, 0], held[:, 0], size, count, errors)
-    weights = _best_hadamard(model, size, count, entries)
+    weights = _best_hadamard(held, size, count)
 
-    before, limit = time.perf_counter(), minutes and LINEAR_SHARE * 60 * minutes
+    before = time.perf_counter()
+    limit = minutes and max(began + LINEAR_SHARE * 60 * minutes - before, 10 * minutes)
     weights["linear"] = linear_design(
         model, rows, entries, ORDER, steps=steps, seconds=limit, show_progress=show_progress
     )
@@ -199,11 +199,10 @@ def _split(images: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np
     return x.reshape(-1, 1, x.shape[2]), held.reshape(-1, 1, x.shape[2])
 
 
-def _best_hadamard(model: LinearModel, size: Size, m: int, entries: str) -> dict[str, np.ndarray]:
-    """The ±1 rows (m, n) of the two orders with the least linear error, or none for this size."""
+def _best_hadamard(x: np.ndarray, size: Size, m: int) -> dict[str, np.ndarray]:
+    """The ±1 rows (m, n) of the two orders that take in most of x's variance, if there are any."""
     if any(side & (side - 1) for side in size):
         return {}
-    rows = {order: Camera.hadamard(size, order, m).patterns.matrix() for order in ORDERS}
-    rows = {order: W.astype(model.variances.dtype) for order, W in rows.items()}
-    best = sorted(rows, key=lambda order: model.loss(relaxed(rows[order], entries)))
-    return {order: rows[order] for order in best[:2]}
+    H = {order: Camera.hadamard(size, order, m).patterns for order in ORDERS}
+    best = sorted(H, key=lambda order: -H[order].forward(x).var(axis=0).sum())
+    return {order: H[order].matrix().astype(np.int8) for order in best[:2]}

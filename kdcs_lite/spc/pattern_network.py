@@ -36,7 +36,7 @@ def linear_model(
     """The images' covariance C = (1 − s) FᵀF + Dᵀ diag(ψ) D, and rows that suit it.
 
     F holds principal components, and D is the cosine transform. The spectrum ψ is s times the
-    images', plus 1 − s times what F leaves of it. The shrinkage s is that under which the m
+    images', plus 1 − s times what F leaves of it. The shrinkage s is that under which the
     strongest cosines best predict the held-out images.
 
     Parameters
@@ -77,14 +77,15 @@ def linear_model(
         return times
 
     picks = np.argsort(-spectrum, kind="stable")[:m, None] == np.arange(n)
-    cosines, Z = between(V.T, picks * kind(n**0.5), U.T), held - mu
+    cosines = between(V.T, picks * kind(n**0.5), U.T)
+    A, Z = cosines[:256], held - mu
     energy, total = float(np.mean(np.vecdot(x, x))), float(mu.sum())
     variance = noise_variance(noise, energy, total, total / 2)
-    sample, stationary = (covariance(s)(cosines).astype(float) for s in (0, 1))
+    sample, stationary = (covariance(s)(A).astype(float) for s in (0, 1))
 
     def error(s: float) -> float:
-        K = lmmse_gain(cosines, (1 - s) * sample + s * stationary, variance)
-        mse = np.sum((Z - Z @ cosines.T @ K.T) ** 2, axis=1) + variance * np.sum(K * K)
+        K = lmmse_gain(A, (1 - s) * sample + s * stationary, variance)
+        mse = np.sum((Z - Z @ A.T @ K.T) ** 2, axis=1) + variance * np.sum(K * K)
         return np.mean(np.log(mse + 1e-6 * n))
 
     s = min(SHRINKAGES, key=error)
