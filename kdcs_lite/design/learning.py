@@ -13,21 +13,8 @@ from ..nn import Params, relu
 from ..operators import Diagonal, Operator, Product
 from ..operators.bases import as_basis
 from ..training import Settings
-from ..unrolled.matrices import (
-    ENTRIES,
-    LEAST_NOISE,
-    TWO_LEVELS,
-    LinearModel,
-    Signals,
-    check_size,
-    latest,
-    linear_design,
-    projected,
-    recipe,
-    relaxed,
-    rounded,
-    whitening,
-)
+from ..unrolled import matrices
+from ..unrolled.matrices import LinearModel, linear_design, relaxed, whitening
 from .fitting import MOST_HELD, fit
 from .gaussian import Gaussian
 from .latent_search import LatentSearch
@@ -40,6 +27,7 @@ from .trials import Decoder, check_setting
 
 STAGES = 20
 BATCH = 128
+STEPS = 2000
 
 
 @dataclass(frozen=True)
@@ -59,7 +47,7 @@ class SparseNetwork(unrolled.Network, name="sparse-admm"):
 
     def init(self, source: Any, rng: np.random.Generator) -> Params:
         """Falling thresholds, and the ρ of coefficients with unit variance."""
-        rho = source.sigma**2 + LEAST_NOISE * self.start.shape[1]
+        rho = source.sigma**2 + matrices.LEAST_NOISE * self.start.shape[1]
         params = {"log_theta": np.linspace(0, -1, STAGES), "log_rho": np.log(rho), "W": self.start}
         return {name: np.array(p, np.float32) for name, p in params.items()}
 
@@ -104,7 +92,7 @@ def learn(
     Of three candidates, the one that the decoder does best with on held-out signals is kept.
     "drawn" is a random matrix of `fit`, under the constraint. "linear" minimises the linear MMSE
     error. "network" goes on from the better of those through an unrolled sparse solver, unless the
-    prior is Gaussian or generative.
+    prior is Gaussian or generative, or its basis is complex.
 
     Parameters
     ----------
@@ -135,18 +123,19 @@ def learn(
     >>> A * A[0, 0]
     array([[ 1., -1.,  1., -1.]])
     """
-    checks.one_of(entries, ENTRIES, "kind of entries")
-    steps = Settings(2000 if steps is minutes is None else steps, minutes, seed=seed).steps
+    checks.one_of(entries, matrices.ENTRIES, "kind of entries")
+    steps = STEPS if steps is None and minutes is None else steps
+    Settings(steps, minutes, seed=seed)  # It checks all three.
     check_setting(measurements, noise_var)
     signals = as_signals(count_first(signals, axes))
-    check_size(measurements, signals[0].size, "use fewer, or fit the variances of a random one")
+    matrices.check_size(measurements, signals[0].size, "use fewer, or fit only variances")
     if validation is None:
         signals, validation = split(signals, MOST_HELD, seed)
     else:
         validation = count_first(validation, axes)
     x, held = as_rows(signals), as_held(validation, signals[0].size)
-    # Two levels leave no power to allocate, and the linear decoder's best matrix is the linear one.
-    method = "uniform" if entries in TWO_LEVELS or prior == "gaussian" else "auto"
+    # An allocation is worth its time only if it survives the constraint and might win.
+    method = "uniform" if entries in matrices.TWO_LEVELS or prior == "gaussian" else "auto"
     options: dict[str, Any] = {"seed": seed, "show_progress": show_progress}
     given = options | {"basis": basis, "power": power, "trials": trials, "axes": "count"}
     made = fit(signals, measurements, noise_var, prior, method, validation=held, **given)
@@ -162,7 +151,7 @@ def learn(
 
     def enter(name: str, W: np.ndarray) -> list[str]:
         """Score a candidate, and rank all so far. Among exact ones the latest wins."""
-        weights[name] = rounded(projected(W, entries), entries)
+        weights[name] = matrices.rounded(matrices.projected(W, entries), entries)
         errors[name] = float(made.task.errors(matrix(name), held, 1, seed)[0].mean())
         return sorted(errors, key=lambda name: max(errors[name], exact), reverse=True)[::-1]
 
@@ -170,7 +159,8 @@ def learn(
     gaussian = decoder if isinstance(decoder, Gaussian) else Gaussian.fit(x)
     starts = [np.concatenate([_unit_rows(gaussian.F[:m]), drawn])[:m], drawn]
     model = _linear_model(gaussian, noise_var / power)
-    sparse = not isinstance(decoder, Gaussian | LatentSearch)
+    Psi, nonnegative = _sparsity(decoder, x)
+    sparse = not isinstance(decoder, Gaussian | LatentSearch) and Psi.dtype.kind != "c"
     seconds = minutes and 60 * minutes / (1 + sparse)
     W = linear_design(model, starts, entries, 0, steps, seconds, show_progress)
     ranked = enter("linear", W)
@@ -178,12 +168,12 @@ def learn(
         unit = np.sqrt(np.mean(x * x, dtype=float))
         sigma = float(np.sqrt(noise_var / power) / unit)
         learned = unrolled.fit(
-            SparseNetwork(0.8 * weights[ranked[0]], entries, *_sparsity(decoder, x)),
-            Signals((x / unit).astype(np.float32), m, sigma, seed),
-            recipe(entries, BATCH, rate=0.02),
+            SparseNetwork(0.8 * weights[ranked[0]], entries, Psi, nonnegative),
+            matrices.Signals((x / unit).astype(np.float32), m, sigma, seed),
+            matrices.recipe(entries, BATCH, rate=0.02),
             steps=steps,
             minutes=minutes and minutes / 2,
-            validation=latest(),
+            validation=matrices.latest(),
             **options,
         )
         ranked = enter("network", learned.params["W"])
@@ -192,7 +182,8 @@ def learn(
 
 
 def _unit_rows(F: np.ndarray) -> np.ndarray:
-    return F / np.sqrt(np.mean(F * F, axis=1, keepdims=True))
+    """F's rows with a mean square of 1, each with the sign that makes its sum positive."""
+    return F / np.copysign(np.sqrt(np.mean(F * F, axis=1)), F.sum(axis=1))[:, None]
 
 
 def _linear_model(gaussian: Gaussian, noise_variance: float) -> LinearModel:
@@ -209,7 +200,8 @@ def _sparsity(decoder: Decoder, x: np.ndarray) -> tuple[Operator, bool]:
     """Ψ, and whether c ≥ 0. They are an ℓ1 decoder's own, and else those of the signals."""
     if not isinstance(decoder, L1):
         decoder = L1(nonnegative=bool(x.min() >= 0))
-    Psi: Operator = Diagonal(np.ones(x.shape[1]) if decoder.scales is None else decoder.scales)
-    if decoder.basis is not None:
-        Psi = Product(as_basis(decoder.basis, decoder.shape or x.shape[1]), Psi)
-    return Psi, decoder.nonnegative
+    n, scales = x.shape[1], decoder.scales
+    Psi = as_basis(
+        Diagonal(np.ones(n)) if decoder.basis is None else decoder.basis, decoder.shape or n
+    )
+    return Psi if scales is None else Product(Psi, Diagonal(scales)), decoder.nonnegative

@@ -14,15 +14,8 @@ from ..kernels.threads import blas_threads
 from ..metrics import mean_psnr
 from ..operators.orders import ORDERS
 from ..training import Settings
-from ..unrolled.matrices import (
-    Signals,
-    check_size,
-    latest,
-    linear_design,
-    recipe,
-    relaxed,
-    rounded,
-)
+from ..unrolled import matrices
+from ..unrolled.matrices import linear_design, relaxed
 from .camera import Camera
 from .fit import train
 from .model import Model
@@ -30,13 +23,14 @@ from .pattern_network import PatternNetwork, linear_model
 
 MASKS = {"signed": "binary", "01": "01"}  # and the matrix's entries for each
 LEAST_IMAGES = 10
+MOST_SIDE = 512
 HELD_PIXELS = 1 << 19
 SCENE_PIXELS = 1 << 21  # of the generated scenes that stand for a user's images
 SCENE_SIDE = 160
 BATCH_PIXELS = 1 << 17
 QUIET = 0.015  # of √(tr C): the least noise designed for, since no real camera has none
 ORDER = 0.1  # the weight of the leading patterns' error, beside that of all patterns
-LINEAR_SHARE = 0.6  # of the time, by which the linear descent ends
+LINEAR_SHARE = 0.6  # of the time, by which the linear descent ends, once it has had a sixth
 TRIAL_SHARE = 0.05  # of the time, for the training that each candidate is judged by
 
 
@@ -83,6 +77,7 @@ def design(
         At least 10, which are resized to `size`. Each channel counts as a grey image. None stands
         for natural scenes.
     size : int or (height, width)
+        At most 512.
     count : int
         Of patterns: at most 2,048, and at most 2²⁴ pixels in all.
     masks : {"signed", "01"}
@@ -113,8 +108,10 @@ def design(
     n = size[0] * size[1]
     checks.one_of(masks, MASKS, "kind of masks")
     checks.whole(count, 1, "the number of patterns", n)
-    check_size(count, n, f"use fewer, or design smaller ones for {option('block')}")
-    minutes = Settings(steps, 2.0 if minutes is steps is None else minutes, seed=seed).minutes
+    checks.whole(max(size), 1, "the longer side", MOST_SIDE)
+    matrices.check_size(count, n, f"use fewer, or design smaller ones for {option('block')}")
+    minutes = 2.0 if minutes is None and steps is None else minutes
+    Settings(steps, minutes, seed=seed)  # It checks all three.
     entries, rng = MASKS[masks], np.random.default_rng([seed, 0, 4])
     scores: dict[str, float] = {}
 
@@ -125,9 +122,7 @@ def design(
     def trial(name: str, **budget: Any) -> Model:
         """Train for a candidate as a user would, and score it. All meet the same draws."""
         if count > 1 and not np.ptp(weights[name], axis=0).any():
-            weights[name][
-                -1, -1
-            ] *= -1  # Heavy noise can make all alike, which `train` cannot take.
+            weights[name][-1, -1] *= -1  # Heavy noise can make all alike. `train` needs two.
         camera = camera_with(weights[name])
         trained = train(x.reshape(-1, *size), camera, preset="fast", seed=seed, **budget)
         y = camera.sense(held, np.random.default_rng(seed)).astype(np.float32)
@@ -141,7 +136,7 @@ def design(
     weights = _best_hadamard(held, size, count)
 
     before = time.perf_counter()
-    limit = minutes and max(began + LINEAR_SHARE * 60 * minutes - before, 10 * minutes)
+    limit = minutes and 60 * max(LINEAR_SHARE * minutes - (before - began) / 60, minutes / 6)
     weights["linear"] = linear_design(
         model, rows, entries, ORDER, steps=steps, seconds=limit, show_progress=show_progress
     )
@@ -157,15 +152,15 @@ def design(
     if images is not None and (left is None or left > 2 * linear_seconds):
         learned = unrolled.fit(
             PatternNetwork(trained, model, errors, entries, ORDER),
-            Signals(x, count, 1.0, seed),
-            recipe(entries, min(max(BATCH_PIXELS // n, 2), 64), rate=3e-3),
+            matrices.Signals(x, count, 1.0, seed),
+            matrices.recipe(entries, min(max(BATCH_PIXELS // n, 2), 64), rate=3e-3),
             steps=steps,
             minutes=left and left / 60,
-            validation=latest(),
+            validation=matrices.latest(),
             seed=seed,
             show_progress=show_progress,
         )
-        weights["network"] = rounded(learned.params["W"], entries)
+        weights["network"] = matrices.rounded(learned.params["W"], entries)
         trial("network", steps=length)
     scores = dict(sorted(scores.items(), key=lambda item: -item[1]))
     best = relaxed(weights[next(iter(scores))], entries)
@@ -182,7 +177,7 @@ def natural_scenes(size: Size, rng: np.random.Generator) -> np.ndarray:
     patches = []
     for kind in rng.choice(len(makers), max(SCENE_PIXELS // side**2, LEAST_IMAGES), p=shares):
         scene = makers[kind](side, rng).astype(np.float32)
-        for turns in range(4 * side**2 // (size[0] * size[1])):
+        for turns in range(min(4 * side**2 // (size[0] * size[1]), 100)):
             top, left = (rng.integers(side - length + 1) for length in size)
             patches.append(np.rot90(scene, turns)[top : top + size[0], left : left + size[1]])
     return np.clip(patches, 0, 1)

@@ -51,7 +51,8 @@ def projected(W: np.ndarray, entries: str) -> np.ndarray:
     """The nearest weights that the constraint allows."""
     if entries in TWO_LEVELS:
         return W.clip(-1, 1)
-    W = W.clip(min=0) if entries == "nonnegative" else W
+    if entries == "nonnegative":
+        W = W.clip(min=0) if W.max() > 0 else np.ones_like(W)
     return W / np.sqrt(np.mean(W * W))
 
 
@@ -187,27 +188,9 @@ def linear_design(
     seconds: float | None = None,
     show_progress: bool = False,
 ) -> np.ndarray:
-    """The W that minimises `LinearModel.loss`.
+    """The `rounded` W (m, n) that minimises `model.loss(A, order)`, from the best of `starts`.
 
-    Parameters
-    ----------
-    model : LinearModel
-    starts : list of ndarray (m, n)
-        Weights, of which descent takes the best.
-    entries : str
-        One of ENTRIES.
-    order : float
-        How much it matters that leading rows are good by themselves.
-    steps : int, optional
-        It takes no more than LINEAR_STEPS.
-    seconds : float, optional
-        It takes fewer steps if these would take longer.
-    show_progress : bool
-
-    Returns
-    -------
-    ndarray (m, n)
-        Weights, which are `rounded`.
+    Descent ends after `steps`, LINEAR_STEPS or `seconds`, whichever comes first.
     """
 
     def loss(params: Params) -> Any:

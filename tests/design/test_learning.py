@@ -34,6 +34,13 @@ def test_any_small_noiseless_problem_gets_a_matrix(m, n, count, scale):
     A = design.learn(x, m, entries="binary", steps=20).matrix()
     assert A.shape == (m, n)
     assert (abs(A) == 1).all()
+    assert np.isclose(np.mean(design.learn(x, m, entries="nonnegative", steps=5).matrix() ** 2), 1)
+
+
+@pytest.mark.parametrize("basis", ["fourier", np.eye(32, 40), "wavelet"])
+def test_an_l1_decoder_may_have_any_basis(basis, waves):
+    made = design.learn(waves, 6, 0, design.L1(basis=basis), "binary", trials=3, steps=3)
+    assert ("network" in errors(made)) == (str(basis) != "fourier")
 
 
 def test_the_sparse_network_converges_to_the_lasso(rng, monkeypatch):

@@ -105,10 +105,18 @@ def test_without_images_it_designs_for_natural_scenes_within_any_time(monkeypatc
     assert list(made.scores) == ["linear"]
 
 
+@pytest.mark.parametrize("count", [1, 3])
+def test_heavy_noise_repeats_one_pattern(count, rng):
+    flat = rng.random((500, 1, 1)) * np.ones((4, 4))
+    patterns = spc.design(flat, 4, count, noise=2, steps=20).patterns
+    assert (abs(patterns.sum(axis=(1, 2))) >= 14).all()
+
+
 def test_bad_input_is_refused(small):
     for change, message in (
         ({"count": 65}, "at most 64"),
         ({"size": 128, "count": 4096}, "at most 2,048 rows"),
+        ({"size": 1024}, "at most 512"),
         ({"images": small[:9]}, "at least 10 different"),
         ({"images": np.ones((20, 8, 8))}, "at least 10 different"),
         ({"masks": "grey"}, "kind of masks"),
