@@ -137,8 +137,8 @@ def learn(
     # An allocation is worth its time only if it survives the constraint and might win.
     method = "uniform" if entries in matrices.TWO_LEVELS or prior == "gaussian" else "auto"
     options: dict[str, Any] = {"seed": seed, "show_progress": show_progress}
-    given = options | {"basis": basis, "power": power, "trials": trials, "axes": "count"}
-    made = fit(signals, measurements, noise_var, prior, method, validation=held, **given)
+    given: Any = {"basis": basis, "power": power, "trials": trials, "validation": held}
+    made = fit(signals, measurements, noise_var, prior, method, axes="count", **given, **options)
     decoder, (m, n) = made.task.decoder, (measurements, x.shape[1])
     trials = effort(decoder, m, n)[1] if trials is None else trials
     checks.whole(trials, 1, "trials", 10**6)
