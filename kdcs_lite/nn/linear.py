@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import autograd.numpy as anp
 import numpy as np
 from autograd.extend import defvjp, defvjp_argnums, primitive
 from autograd.tracer import isbox
@@ -58,6 +59,7 @@ def dense(x: Any, w: Any, b: Any, *, relu: bool = False) -> Any:
     Parameters
     ----------
     x : ndarray, (..., in)
+        Or a tuple of arrays, which stands for them side by side.
     w : ndarray, (in, out)
         It may be `frozen`.
     b : ndarray, (out,)
@@ -67,7 +69,7 @@ def dense(x: Any, w: Any, b: Any, *, relu: bool = False) -> Any:
     -------
     ndarray, (..., out)
     """
-    return _dense(x, w, b, relu=relu)
+    return _dense(anp.concatenate(x, -1) if isinstance(x, tuple) else x, w, b, relu=relu)
 
 
 def _check(x: np.ndarray, w: Any, b: np.ndarray) -> None:

@@ -216,7 +216,8 @@ class Operator(ABC):
         start = np.random.default_rng(0).normal(size=min(self.shape))
         if min(self.shape) < 8:
             return float(np.linalg.norm(self.matrix(), 2))
-        if not (self.adjoint if len(start) == self.shape[0] else self.forward)(start).any():
+        tall = self if self.shape[0] >= self.shape[1] else self.H
+        if not tall.adjoint(tall.forward(start)).any():  # Lanczos cannot start from that.
             return 0.0
         return float(svds(self, 1, v0=start, tol=1e-4, return_singular_vectors=False)[0])
 

@@ -183,3 +183,8 @@ def test_threads_that_share_one_image_change_no_bit(rows, channels, threads):
         results.append(value_and_gradients(nn.conv_stack, args, 1.0))
     set_threads(None)
     assert all(np.array_equal(a, b) for a, b in zip(*results, strict=True))
+
+
+def test_a_dense_layer_takes_arrays_side_by_side(rng):
+    a, b, w = rng.random((3, 2)), rng.random((3, 4)), rng.random((6, 5))
+    np.testing.assert_allclose(nn.dense((a, b), w, np.zeros(5)), a @ w[:2] + b @ w[2:])

@@ -154,3 +154,10 @@ def test_few_images_are_not_memorised_by_the_linear_start(scenes):
     model = spc.train(scenes[:60], camera, preset=SMALL, steps=1)
     seen, unseen = (quality(model, camera, part)[0] for part in (scenes[:60], scenes[60:]))
     assert abs(seen - unseen) < 1
+
+
+def test_identical_patterns_still_train(scenes):
+    camera = spc.Camera.of(16, np.ones((20, 256)))
+    model = spc.train(scenes[:50], camera, steps=3)
+    x = model.reconstruct(camera.read(np.full((16, 16), 0.5)), force=True)
+    assert abs(x.mean() - 0.5) < 0.05
