@@ -23,6 +23,7 @@ DOCS = Path(__file__).parent.parent / "docs"
         "checks.md",
         "design.md",
         "export.md",
+        "faults.md",
         "files.md",
         "general.md",
         "library.md",
