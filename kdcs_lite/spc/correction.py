@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +26,7 @@ class Corrected(NamedTuple):
     """Readings y (count, channels, m), the pair sums' noise, and what was removed from them."""
 
     y: np.ndarray
-    noise: np.ndarray | None
+    noise: Any
     faults: dict[int, Faults]
     notes: list[str]
 

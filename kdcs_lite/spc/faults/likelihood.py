@@ -51,8 +51,8 @@ class Likelihood:
         self.N, self.steady = len(shown.W), shown.steady and not is_timed(camera)
         self.patterns = shown.patterns()[scenes.rows]
         self.summed = np.unique(self.patterns)[1:]  # The first has the start of any lag in it.
-        on = np.flatnonzero(A.all_on()[scenes.rows]) if isinstance(A, Family) else []
-        self.all_on = self.patterns[on[:1]]
+        on = A.all_on()[scenes.rows] if isinstance(A, Family) else np.zeros(len(scenes.rows), bool)
+        self.all_on = self.patterns[on][:1]
 
     def _by_pattern(self, e: np.ndarray) -> np.ndarray:
         return e.reshape(*e.shape[:-1], -1, self.N)
