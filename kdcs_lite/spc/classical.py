@@ -117,6 +117,7 @@ def reconstruct(
     y, groups = camera.usable_readings(values, valid, gain)
     (count, channels, _), n = y.shape, camera.patterns.shape[1]
     checks.fits_memory(count * channels * n * y.itemsize, "the result", "reconstruct fewer at once")
+    recorded = y
     faults: dict[int, Faults] = {}
     fit = Fit(np.full(count, np.nan), np.ones(count, bool))
     if correct and method != "linear":
@@ -157,8 +158,13 @@ def reconstruct(
     # `linear` is the exact inverse whatever the patterns, so there another setup is only a warning.
     # A few acquisitions are enough for that, and all would take a hundred times as long as it does.
     tested = slice(None, None, -(-count // MOST_WARNED) if method == "linear" else 1)
+    # With only the scene to go by, wrong patterns can pass for a fault, so they are tested without
+    # the correction.
+    shown = readings.exposures if isinstance(readings, Readings) else None
+    plain = shown is None or (len(shown.W) == 1 and not shown.all_on.size)
+    sample = (recorded if plain else y)[tested].mean(axis=1)
     before, findings = len(fit.notes), []
-    for found in setup_findings(grey[tested], camera.patterns, camera.size, usual, inverse):
+    for found in setup_findings(sample, camera.patterns, camera.size, usual, inverse):
         findings.append(found._replace(failed=np.repeat(found.failed, tested.step)[:count]))
     fit = judged(fit, findings, force or method == "linear")
     for note in () if force else fit.notes[before:]:

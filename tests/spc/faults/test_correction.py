@@ -160,6 +160,14 @@ def test_strong_lag_in_dim_pairs_is_no_dropout():
     assert correct_faults(readings, CAMERA).faults[0].lag == pytest.approx(0.3, abs=0.02)
 
 
+@pytest.mark.parametrize("faults", [Faults(lag=0.3), Faults(offset=20 + 30 * T[::2])])
+def test_faults_neither_cause_nor_hide_a_refusal(faults):
+    y = faults.apply(noisy(CAMERA.read(SCENE)))
+    assert spc.reconstruct(y, CAMERA, "tikhonov").faults
+    with pytest.raises(MisfitError, match="zigzag order"):
+        spc.reconstruct(y, spc.Camera.hadamard(32, "cake-cutting", 512), "tikhonov")
+
+
 def test_a_scan_says_nothing_of_the_source():
     ramp = np.linspace(1, 0.2, 255).reshape(15, 17)
     for camera in (
