@@ -131,8 +131,6 @@ def _own_matrix(args: Args, image_size: tuple[int, int]) -> "Camera":
     shape = (args.block, args.block) if args.block else image_size
     with naming(args.matrix):
         array = take(args.matrix, args, width=shape[0] * shape[1])
-        if array.ndim == 3 and array.shape[:2] == shape != array.shape[1:]:
-            array = array.transpose(2, 0, 1)  # as MATLAB stacks them
         return Camera.of(image_size, array, block=args.block)
 
 

@@ -75,6 +75,7 @@ class Camera:
         ----------
         size : int or (height, width)
         patterns : ndarray (m, n) or (m, height, width), Operator or LinearOperator
+            A stack (height, width, m), as MATLAB has it, is recognised.
         block : int, optional
             B, if the patterns are (m, B²) or (m, B, B), and measure each block as in `Blocks`.
 
@@ -84,8 +85,11 @@ class Camera:
         """
         size = as_size(size)
         seen = size if block is None else (block, block)
-        if isinstance(patterns, np.ndarray) and patterns.shape[1:] == seen:
-            patterns = patterns.reshape(len(patterns), -1)
+        if isinstance(patterns, np.ndarray) and patterns.ndim == 3:
+            if patterns.shape[:2] == seen != patterns.shape[1:]:
+                patterns = patterns.transpose(2, 0, 1)
+            if patterns.shape[1:] == seen:
+                patterns = patterns.reshape(len(patterns), -1)
         A = as_operator(patterns)
         probes = np.random.default_rng(0).random((8, A.shape[1])) ** 64  # a few bright pixels each
         signed = (A.entries if isinstance(A, Dense) else A.forward(probes)).real.min() < -1e-9

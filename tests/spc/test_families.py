@@ -245,3 +245,9 @@ def test_every_command_takes_every_family(tmp_path, monkeypatch, size, patterns,
         listed = patterns.partition(" --count")[0] + " --rows frames_rows.npy"
         main(f"spc reconstruct one.csv {listed} {layout} --out listed.npy".split())
         np.testing.assert_array_equal(np.load("listed.npy"), np.load("plain.npy"))
+
+
+def test_a_stack_of_patterns_may_have_its_count_last(rng):
+    patterns, x = rng.standard_normal((5, 3, 4)), rng.random((3, 4))
+    camera = spc.Camera.of((3, 4), patterns.transpose(1, 2, 0))
+    np.testing.assert_allclose(camera.read(x)[0], np.tensordot(patterns, x), atol=1e-5)
