@@ -3,7 +3,7 @@
     beside_sionna.py soft|coded|speed [--links 4x4:16qam ...]
 
 It needs the `sionna` extra. Channels are Rayleigh, new for each vector, and the SNR is per receive
-antenna. The code is Sionna's 5G LDPC code of 1,152 bits at rate ½, with 20 iterations.
+antenna. The code is Sionna's 5G LDPC code of 1,152 bits, with 20 iterations.
 """
 
 import argparse
@@ -20,11 +20,11 @@ from kdcs_lite import mimo, set_threads
 from kdcs_lite.mimo.soft_bits import information
 
 LENGTH, K = 1152, 64
-# For each link, two SNRs in dB between which the best detectors' block errors fall through 10%.
+# For each link, two SNRs in dB at which the best detectors lose some blocks at rate ½.
 LINKS = {
-    "2x2:256qam": (19, 20),
-    "4x4:16qam": (10, 11),
-    "4x4:64qam": (15.5, 16.5),
+    "2x2:256qam": (20, 21),
+    "4x4:16qam": (11, 12),
+    "4x4:64qam": (16.5, 17.5),
     "8x8:64qam": (17.5, 18.5),
     "16x16:16qam": (11.5, 12.5),
     "16x16:64qam": (18, 19),
@@ -92,10 +92,10 @@ def soft(args, link, rng):
 
 
 def coded(args, link, rng):
-    (size, constellation), encoder = parsed(link), LDPC5GEncoder(LENGTH // 2, LENGTH)
+    (size, constellation), encoder = parsed(link), LDPC5GEncoder(int(args.rate * LENGTH), LENGTH)
     decoder = LDPC5GDecoder(encoder, num_iter=20)
     for snr in args.snr or LINKS[link]:
-        message = torch.as_tensor(rng.integers(2, size=(args.blocks, LENGTH // 2))).float()
+        message = torch.as_tensor(rng.integers(2, size=(args.blocks, encoder.k))).float()
         order = rng.permutation(LENGTH)  # the interleaver
         received = transmit(encoder(message).numpy()[:, order], size, constellation, snr, rng)
         for key, detect in chosen(args, link).items():
@@ -127,6 +127,7 @@ if __name__ == "__main__":
     parser.add_argument("--links", nargs="+", choices=LINKS, default=LINKS)
     parser.add_argument("--only", nargs="+", metavar="DETECTOR", help="such as 'ours auto'")
     parser.add_argument("--snr", nargs="+", type=float, help="in dB, in place of the links' own")
+    parser.add_argument("--rate", type=float, default=0.5)
     parser.add_argument("--blocks", type=int, default=100)
     parser.add_argument("--threads", type=int, default=1)
     args = parser.parse_args()

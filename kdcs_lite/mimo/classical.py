@@ -20,7 +20,7 @@ MOST_POINTS = 1 << 24  # for an exhaustive search
 FEW_POINTS = 1 << 12  # up to which it is the default
 MOST_BRANCHES = 1 << 14
 # The EP that guides the default's search. Its least variance is a share of the squared spacing.
-GUIDE_STAGES, GUIDE_STEP, GUIDE_FLOOR = 5, 0.5, 0.12
+GUIDE_STAGES, GUIDE_STEP, GUIDE_FLOOR = 5, 0.5, 0.1
 DOUBT, TEMPER, DISCOUNT = 0.12, 0.4, 3.0  # KBest's ε, κ and d, chosen on links up to 32x32
 
 
@@ -88,8 +88,10 @@ class KBest(Recordable):
 
     k: int = 128
 
-    def stand_in(self, system: NormalEquations, constellation: Constellation, prior: Any) -> Any:
-        """λ and γ (batch, n), for a system of unit noise."""
+    def stand_in(
+        self, system: NormalEquations, m: int, constellation: Constellation, prior: Any
+    ) -> Any:
+        """λ and γ (batch, n), for a system of m readings in unit noise."""
         return stand_in(constellation, system.b.shape, prior)
 
     def decide(self, problem: Problem, constellation: Constellation, prior: Any = None) -> Decision:
@@ -97,7 +99,7 @@ class KBest(Recordable):
         s2 = problem.variance(constellation).astype(np.float64)
         A, y = problem.A / np.sqrt(s2)[:, None, None], problem.y / np.sqrt(s2)[:, None]
         system, white = NormalEquations(A, y), (A, y, problem.noise / s2, problem.error / s2)
-        lam, gamma = self.stand_in(system, constellation, prior)
+        lam, gamma = self.stand_in(system, y.shape[1], constellation, prior)
         mu, Sigma_ii, Sigma = system.solve_whole(lam, system.b + gamma)
         likelihood = constellation.log_likelihood(*cavity(mu, Sigma_ii, lam, gamma))
         log_p = scaled(likelihood, prior)
@@ -132,10 +134,13 @@ class Auto(KBest):
     their variances keeps EP from settling on one x, so that choice is left to the search.
     """
 
-    def stand_in(self, system: NormalEquations, constellation: Constellation, prior: Any) -> Any:
+    def stand_in(
+        self, system: NormalEquations, m: int, constellation: Constellation, prior: Any
+    ) -> Any:
         """The λ and γ that a few cautious stages of EP reach."""
         network = EP(GUIDE_STAGES, constellation)
-        floor = GUIDE_FLOOR * constellation.spacing**2 / constellation.energy
+        load = min(system.b.shape[1] / m, 1)  # With readings to spare, EP seldom settles wrongly.
+        floor = GUIDE_FLOOR * load**0.5 * constellation.spacing**2 / constellation.energy
         params = network.initial_params(step=GUIDE_STEP, floor=floor)
         return network.beliefs(params, system, prior, skip=True)[-1][:2]
 
