@@ -1,11 +1,13 @@
-"""The false alarms, the catches and the cost of the check in `mimo.detect`.
+"""The false alarms, the catches and the cost of the check in `mimo.detect`, and its speed
+on a grid.
 
-Usage: mimo_check.py alarms|mistakes|cost [--links N] [--channels MEASURED.npz]
+Usage: mimo_check.py alarms|mistakes|cost|shared [--links N] [--channels MEASURED.npz]
 """
 
 import argparse
 import time
 from collections import Counter
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -15,6 +17,7 @@ from kdcs_lite.errors import MisfitError
 from kdcs_lite.mimo import detection
 from kdcs_lite.mimo.constellations import BITS
 from kdcs_lite.operators import gaussian_noise
+from kdcs_lite.timing import best_seconds
 
 SIZES = [(1, 1), (2, 2), (4, 1), (4, 2), (4, 4), (8, 4), (8, 8), (16, 16), (32, 8), (2, 4), (3, 6)]
 ORDINARY_SNR = {"qpsk": 14, "16qam": 22, "64qam": 28}  # dB: about 1% of symbols wrong at 4x4
@@ -142,7 +145,7 @@ def cost(_, rng):
             for detector in ("auto", "ep", "lmmse"):
                 mimo.detect(H, y, modulation, V, detector=detector)
                 spent.clear()
-                with timed(detection.residual_ratio), timed(detection.check_detections):
+                with timed(detection.check_detections):
                     start = time.process_time()
                     while (total := time.process_time() - start) < 0.3:
                         mimo.detect(H, y, modulation, V, detector=detector)
@@ -150,8 +153,23 @@ def cost(_, rng):
             print(f"{size}x{size} {modulation}, {count} vector(s):", ", ".join(shares))
 
 
+def shared(_, rng):
+    """LMMSE on a 273 x 12 x 14 grid at 4x4, with each channel given once and given 14 times."""
+    for modulation, snr in ORDINARY_SNR.items():
+        H, V = mimo.rayleigh(273 * 12, 4, 4, rng).reshape(273, 12, 1, 4, 4), 4 * 10 ** (-snr / 10)
+        each = H.repeat(14, axis=2)
+        y = (
+            transmit(each.reshape(-1, 4, 4), modulation, V, rng)
+            .astype("c8")
+            .reshape(273, 12, 14, 4)
+        )
+        calls = (partial(mimo.detect, h, y, modulation, V, 0.0, "lmmse") for h in (H, each))
+        once, apart = (best_seconds(call, 0.3) for call in calls)
+        print(f"{modulation}: {1e3 * once:.1f} ms shared, {1e3 * apart:.1f} ms apart")
+
+
 if __name__ == "__main__":
-    studies = {"alarms": alarms, "mistakes": mistakes, "cost": cost}
+    studies = {"alarms": alarms, "mistakes": mistakes, "cost": cost, "shared": shared}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--links", type=int, help="default: 1,000 for alarms, 60 for mistakes")

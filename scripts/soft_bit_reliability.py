@@ -79,8 +79,8 @@ def grid(args, rng):
     for name, seen, said in zip(names, observed, predicted, strict=True):
         worst = np.max((seen / np.maximum(said, 10))[said >= 10])
         print(
-            f"{name}: {seen.sum():.0f} errors among sure bits, {said.sum():.0f} predicted; at worst "
-            f"{worst:.2f} times, on the {np.sum(said >= 10)} links that predict 10 or more"
+            f"{name}: {seen.sum():.0f} errors among sure bits, {said.sum():.0f} predicted; at "
+            f"worst {worst:.2f} times, on the {np.sum(said >= 10)} links that predict 10 or more"
         )
 
 

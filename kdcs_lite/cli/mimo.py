@@ -204,14 +204,12 @@ def detect(args: Args) -> None:
         args.out, (".npz",), (*files, args.model, args.calibration, args.modulation, *variances)
     )
     H, y, S, prior = (path and take(path, args) for path in files)
-    settings = (_constellation(args), *(number_or_file(text, args) for text in variances))
+    constellation, (V, E) = _constellation(args), (number_or_file(t, args) for t in variances)
     detector = mimo.Model.load(args.model) if args.model else args.detector
-    options = {"k": args.k, "axes": args.axes, "force": args.force}
+    options = {"noise_cov": S, "prior": prior, "k": args.k, "axes": args.axes, "force": args.force}
     options["calibration"] = mimo.Radio.load(args.calibration) if args.calibration else None
     with naming(", ".join(filter(None, (*files, args.model, args.calibration)))):
-        result = mimo.detect(
-            H, y, *settings, detector, args.skip_non_finite, noise_cov=S, prior=prior, **options
-        )
+        result = mimo.detect(H, y, constellation, V, E, detector, args.skip_non_finite, **options)
     for text in result.fit.notes:
         note(text)
     arrays = {name: getattr(result, name) for name in ("symbols", "bits", "llr", "detected")}

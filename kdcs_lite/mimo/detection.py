@@ -19,7 +19,14 @@ from .axes import Axes, arranged_grid
 from .channels import finite_items
 from .classical import DETECTORS, chosen_detector
 from .constellations import Constellation, Modulation
-from .detector import ENTRIES_AT_ONCE, REPLAYED_AT_ONCE, Decide, Recordable, entries_of
+from .detector import (
+    ENTRIES_AT_ONCE,
+    REPLAYED_AT_ONCE,
+    Decide,
+    Recordable,
+    entries_of,
+    replayed_at_once,
+)
 from .inputs import prior_bits, stated
 from .misfit import check_detections
 from .problem import Decision, Problem, real_form
@@ -216,7 +223,7 @@ def _detect_items(
     count, (rx, tx), constellation = len(received), received.H.shape[1:], received.constellation
     size, work = entries_of(rx, received.n, constellation), partial(_found, detector, constellation)
     if isinstance(detector, Recordable):
-        piece = min(max(ENTRIES_AT_ONCE // size, 1), REPLAYED_AT_ONCE)
+        piece = replayed_at_once(rx, received.n, constellation)
         rows = partial(detector.replay_of(_found, constellation).rows, ())
         work = partial(rows, piece=piece)
         if len(items) == count > 0 and received.channel is None:
@@ -244,11 +251,11 @@ def _detect_items(
 def _by_channel(rows: Callable[..., _Found], received: Received, piece: int) -> _Found:
     """Each channel's vectors go through together, in groups of one of a few sizes."""
     count, channels = len(received), len(received.H)
-    places = np.argsort(received.channel, kind="stable").reshape(channels, -1)  # type: ignore[arg-type]
-    groups = math.ceil(places.shape[1] / REPLAYED_AT_ONCE)
-    uses = math.ceil(places.shape[1] / groups)
+    vectors = np.argsort(received.channel, kind="stable").reshape(channels, -1)  # type: ignore[arg-type]
+    groups = math.ceil(vectors.shape[1] / REPLAYED_AT_ONCE)
+    uses = math.ceil(vectors.shape[1] / groups)
     uses = round_up(uses, 1 << max(uses.bit_length() - 4, 0))
-    places = places[:, np.arange(groups * uses) % places.shape[1]].ravel()
+    places = vectors[:, np.arange(groups * uses) % vectors.shape[1]].ravel()
     in_order = np.array_equal(places, np.arange(count))
     y = received.y if in_order else received.y.take(places, axis=0)
     link = {name: a.repeat(groups, 0) for name, a in received.arrays().items() if name != "y"}

@@ -43,8 +43,7 @@ class Recordable(ABC):
 
     def __call__(self, problem: Problem, constellation: Constellation, *prior: Any) -> Decision:
         """Decide on each vector of the problem."""
-        size = entries_of(*problem.A.shape[1:], constellation)
-        piece = min(max(ENTRIES_AT_ONCE // size, 1), REPLAYED_AT_ONCE)
+        piece = replayed_at_once(problem.A.shape[1], problem.A.shape[2], constellation)
         batch = problem, *(p.swapaxes(0, 1) for p in prior)  # A replay has the vectors first.
         log_p, indices = self.replay_of(_decision, constellation).rows((), batch, piece)
         return Decision(log_p.swapaxes(0, 1), indices)
@@ -64,6 +63,11 @@ def _decision(decide: Decide, constellation: Constellation, batch: tuple) -> tup
 def entries_of(m: int, n: int, constellation: Constellation) -> int:
     """The size of the largest array that detecting one vector takes, roughly."""
     return n * max(m, n, len(constellation.levels))
+
+
+def replayed_at_once(m: int, n: int, constellation: Constellation) -> int:
+    """The vectors in one piece of a replay."""
+    return min(max(ENTRIES_AT_ONCE // entries_of(m, n, constellation), 1), REPLAYED_AT_ONCE)
 
 
 @dataclass(frozen=True)

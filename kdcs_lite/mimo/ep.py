@@ -27,7 +27,6 @@ from .. import checks
 from ..nn import NormalEquations, Params, constant
 from ..training.distillation import Stage, squared_norms
 from ..unrolled.sources import Arrays
-from .constellations import Constellation
 from .detector import Detector
 from .problem import Decision, Problem
 from .soft_bits import (
