@@ -1,7 +1,7 @@
 """Detectors that need no training. Each takes the channel's error, and priors, into account."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import autograd.numpy as anp
 import numpy as np
@@ -19,9 +19,10 @@ from .soft_bits import cavity, energy_allowance, exp, scaled, stand_in
 MOST_POINTS = 1 << 24  # for an exhaustive search
 FEW_POINTS = 1 << 12  # up to which it is the default
 MOST_BRANCHES = 1 << 14
-# The EP that guides the default's search. Its least variance is a share of the squared spacing.
-GUIDE_STAGES, GUIDE_STEP, GUIDE_FLOOR = 5, 0.5, 0.1
-DOUBT, TEMPER, DISCOUNT = 0.12, 0.4, 3.0  # KBest's ε, κ and d, chosen on links up to 32x32
+# Chosen on links up to 32x32: the guiding EP's least variance over the squared spacing of the
+# symbols, and KBest's ε, κ and d.
+GUIDE_FLOOR = 0.115
+DOUBT, TEMPER, DISCOUNT = 0.12, 0.5, 3.3
 
 
 @dataclass(frozen=True)
@@ -78,34 +79,36 @@ class ExpectationPropagation(Recordable):
 class KBest(Recordable):
     """A tree search that keeps the k best branches, as `kernels.tree` describes it.
 
-    The entries that a branch has not fixed are Gaussian, with the (γ, λ) of `stand_in`. Weight that
-    was lost before an entry was fixed goes to its levels by that linear detector's p:
+    The entries that a branch has not fixed are Gaussian, with the (γ, λ) of the last of some
+    `stages` of EP. One stage is LMMSE. Weight that was lost before an entry was fixed goes to its
+    levels by that stage's p, with a heavy tail from the first stage's:
 
-        P(a) ∝ found(a) + (lost + ε ∛Λ) max(p(a), e^−d p(a)^κ),   with Λ the most that any lost.
+        P(a) ∝ found(a) + (lost + ε ∛Λ) max(p(a), e^−d p₁(a)^κ),   with Λ the most that any lost.
 
-    ε and the heavy tail allow for the errors of the weights, which grow as more is dropped.
+    ε and the tail allow for the errors of the weights, which grow as more is dropped.
     """
 
     k: int = 128
-
-    def stand_in(
-        self, system: NormalEquations, m: int, constellation: Constellation, prior: Any
-    ) -> Any:
-        """λ and γ (batch, n), for a system of m readings in unit noise."""
-        return stand_in(constellation, system.b.shape, prior)
+    stages: ClassVar[int] = 1
 
     def decide(self, problem: Problem, constellation: Constellation, prior: Any = None) -> Decision:
         """The best x of the list, and P."""
-        s2 = problem.variance(constellation).astype(np.float64)
+        s2, (_, m, n) = problem.variance(constellation).astype(np.float64), problem.A.shape
         A, y = problem.A / np.sqrt(s2)[:, None, None], problem.y / np.sqrt(s2)[:, None]
         system, white = NormalEquations(A, y), (A, y, problem.noise / s2, problem.error / s2)
-        lam, gamma = self.stand_in(system, y.shape[1], constellation, prior)
-        mu, Sigma_ii, Sigma = system.solve_whole(lam, system.b + gamma)
-        likelihood = constellation.log_likelihood(*cavity(mu, Sigma_ii, lam, gamma))
-        log_p = scaled(likelihood, prior)
-        given = mu, Sigma, np.moveaxis(log_p - np.log(exp(log_p).sum(axis=0)), 0, 2)
-        found, lost, best = tree.k_best(given, white, constellation.coordinates, self.k)
-        p = np.exp(np.maximum(log_p, scaled(TEMPER * likelihood, prior) - DISCOUNT))
+        # With readings to spare, EP seldom settles wrongly, and a lower floor tells more.
+        floor = GUIDE_FLOOR * min(n / m, 1) ** 0.5 * constellation.spacing**2 / constellation.energy
+        guide = EP(self.stages, constellation)
+        params = guide.initial_params(floor=floor)
+        beliefs = guide.beliefs(params, system, prior, skip=True)
+        first, last = beliefs[0], beliefs[-1]
+
+        mu, _, Sigma = system.solve_whole(last.lam, system.b + last.gamma)
+        log_p = np.moveaxis(last.log_p - np.log(exp(last.log_p).sum(axis=0)), 0, 2)
+        found, lost, best = tree.k_best(
+            (mu, Sigma, log_p), white, constellation.coordinates, self.k
+        )
+        p = np.exp(np.maximum(last.log_p, scaled(TEMPER * first.likelihood, prior) - DISCOUNT))
         lost = lost + DOUBT * lost.max(axis=1, keepdims=True) ** (1 / 3)
         P = np.moveaxis(found, 2, 0) + lost / p.sum(axis=0) * p
         return Decision(np.log(P + 1e-300), best)
@@ -134,15 +137,7 @@ class Auto(KBest):
     their variances keeps EP from settling on one x, so that choice is left to the search.
     """
 
-    def stand_in(
-        self, system: NormalEquations, m: int, constellation: Constellation, prior: Any
-    ) -> Any:
-        """The λ and γ that a few cautious stages of EP reach."""
-        network = EP(GUIDE_STAGES, constellation)
-        load = min(system.b.shape[1] / m, 1)  # With readings to spare, EP seldom settles wrongly.
-        floor = GUIDE_FLOOR * load**0.5 * constellation.spacing**2 / constellation.energy
-        params = network.initial_params(step=GUIDE_STEP, floor=floor)
-        return network.beliefs(params, system, prior, skip=True)[-1][:2]
+    stages = 8
 
     def decide(self, problem: Problem, constellation: Constellation, prior: Any = None) -> Decision:
         """The decision of the search that suits the size."""

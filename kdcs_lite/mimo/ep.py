@@ -84,11 +84,9 @@ class EP(Detector, name="ep"):
         """The shape of each weight, whatever n."""
         return {name: p.shape for name, p in self.initial_params().items()}
 
-    def initial_params(
-        self, n: Any = None, rng: Any = None, step: float = STEP, floor: float = FLOOR
-    ) -> Params:
+    def initial_params(self, n: Any = None, rng: Any = None, floor: float = FLOOR) -> Params:
         """logit β, log κ, log floor and log c for each stage: by default, the classical ones."""
-        starts = [[math.log(step / (1 - step))], [0.0], [math.log(floor)], [0.0]]
+        starts = [[math.log(STEP / (1 - STEP))], [0.0], [math.log(floor)], [0.0]]
         return {"stages": np.repeat(starts, self.stages, axis=1), "sharpness": np.array(0.0)}
 
     def __call__(self, params: Params, **observed: Any) -> list[Stage]:
