@@ -109,7 +109,8 @@ class EP(Detector, name="ep"):
     ) -> list[Belief]:
         """What each stage believes, for a system of unit noise.
 
-        With `skip`, an entry whose cavity is narrower than the floor keeps its (γ, λ).
+        An entry keeps its (γ, λ) if its cavity is narrower than the classical floor, or with `skip`
+        than the stage's own. Its γ* would pull as hard as τ with no λ* to hold it, and overshoot.
         """
         constellation, energy = self.constellation, self.constellation.energy
         beta = 1 / (1 + anp.exp(-params["stages"][0]))
@@ -124,7 +125,7 @@ class EP(Detector, name="ep"):
             x, v = constellation.moments(exp(log_p))
             beliefs.append(Belief(lam, gamma, mu, likelihood, log_p, x))
             wanted = anp.maximum(1 / anp.maximum(v, floor[i] * energy) - tau, LEAST / energy)
-            step = beta[i] * (tau * (floor[i] * energy) < 1) if skip else beta[i]
+            step = beta[i] * (tau * ((floor[i] if skip else FLOOR) * energy) < 1)
             gamma = gamma + step * (x * (tau + wanted) - nu - gamma)
             lam = lam + step * (wanted - lam)
         return beliefs

@@ -303,3 +303,12 @@ def test_detnet_keeps_the_weights_with_the_fewest_errors_whatever_their_loss():
     kept = min(record["validation"] for record in model.training["history"])
     measured = mimo.error_rates(link, {"": model}, [8], errors=2000, most_vectors=8000)[0].ber
     assert kept == pytest.approx(measured, rel=0.15)
+
+
+@pytest.mark.parametrize("snr", [60, 80])
+def test_ep_does_not_get_worse_as_the_noise_vanishes(snr, rng):
+    H, bits = mimo.rayleigh(60, 16, 16, rng), rng.integers(2, size=(60, 16, 8))
+    variance = 16 * np.mean(abs(H) ** 2) * 10 ** (-snr / 10)
+    noise = rng.normal(0, np.sqrt(variance / 2), (60, 16, 2)) @ [1, 1j]
+    y = (H @ mimo.Constellation("256qam").modulate(bits))[..., 0] + noise
+    assert np.array_equal(mimo.detect(H, y, "256qam", variance, detector="ep").bits, bits)
