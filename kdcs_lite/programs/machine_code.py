@@ -270,8 +270,8 @@ def _operate(b: Any, operation: str, *x: Any) -> Any:
     if operation in ("maximum", "minimum"):  # As in NumPy, NaN wins.
         first = b.fcmp_ordered(">" if operation == "maximum" else "<", *x)
         return b.select(b.or_(first, b.fcmp_unordered("uno", x[0], x[0])), *x)
-    if operation == "exp":
-        return _exp(b, *x)
+    if operation in ("exp", "log"):
+        return (_exp if operation == "exp" else _log)(b, *x)
     if operation in ("absolute", "sqrt"):
         return _intrinsic(b, "fabs" if operation == "absolute" else operation, *x)
     kind = x[0].type  # The rest are the C library's, a lane at a time.
@@ -291,16 +291,18 @@ def _intrinsic(b: Any, name: str, *x: Any) -> Any:
     )
 
 
+def _times_plus(b: Any, a: Any, c: Any, d: Any) -> Any:
+    """a c + d, for a vector a. The others may be numbers."""
+    given = (_full(a.type, v) if isinstance(v, float) else v for v in (c, d))
+    return _intrinsic(b, "fmuladd", a, *given)
+
+
 def _exp(b: Any, x: Any) -> Any:
     """eˣ = 2ᵏ eʳ for the whole k nearest x / ln 2, with Taylor's series in r = x − k ln 2."""
     kind, bits = x.type, _bits(x.type)
     digits, degree, bound = (23, 7, 105) if bits == 32 else (52, 13, 750)
     whole = ir.VectorType(ir.IntType(bits), kind.count)
-
-    def times_plus(a: Any, c: Any, d: Any) -> Any:
-        given = (_full(kind, v) if isinstance(v, float) else v for v in (a, c, d))
-        return _intrinsic(b, "fmuladd", *given)
-
+    times_plus = functools.partial(_times_plus, b)
     x = _operate(b, "minimum", _operate(b, "maximum", x, _full(kind, -bound)), _full(kind, bound))
     # Adding this number rounds to a whole one, which the sum's lowest bits then hold.
     shift = _full(kind, 1.5 * 2**digits)
@@ -316,3 +318,24 @@ def _exp(b: Any, x: Any) -> Any:
         exponent = b.add(part, _full(whole, 2 ** (bits - digits - 2) - 1))
         result = b.fmul(result, b.bitcast(b.shl(exponent, _full(whole, digits)), kind))
     return result
+
+
+def _log(b: Any, x: Any) -> Any:
+    """ln x = k ln 2 + 2 artanh s, for x = 2ᵏ m with m within √2 of 1, and s = (m − 1)/(m + 1)."""
+    kind, bits = x.type, _bits(x.type)
+    dtype, terms = (np.float32, 5) if bits == 32 else (np.float64, 11)
+    whole, digits = ir.VectorType(ir.IntType(bits), kind.count), int(np.finfo(dtype).nmant)
+    subnormal = b.fcmp_ordered("<", x, _full(kind, float(np.finfo(dtype).tiny)))
+    word = b.bitcast(b.select(subnormal, b.fmul(x, _full(kind, 2.0**digits)), x), whole)
+    k = b.ashr(b.sub(word, b.bitcast(_full(kind, 0.5**0.5), whole)), _full(whole, digits))
+    m = b.bitcast(b.sub(word, b.shl(k, _full(whole, digits))), kind)
+    k = b.fsub(b.sitofp(k, kind), b.select(subnormal, _full(kind, digits), kind(None)))
+    s = b.fdiv(b.fsub(m, _full(kind, 1)), b.fadd(m, _full(kind, 1)))
+    series = _full(kind, 2 / (2 * terms - 1))
+    for n in reversed(range(terms - 1)):
+        series = _times_plus(b, series, b.fmul(s, s), 2 / (2 * n + 1))
+    result = _times_plus(b, k, math.log(2), b.fmul(s, series))
+    # What remains: ln ∞ = ∞, NaN stays, ln 0 = −∞, and a negative number has none.
+    result = b.select(b.fcmp_ordered("<", x, _full(kind, math.inf)), result, x)
+    result = b.select(b.fcmp_ordered("==", x, kind(None)), _full(kind, -math.inf), result)
+    return b.select(b.fcmp_ordered("<", x, kind(None)), _full(kind, math.nan), result)

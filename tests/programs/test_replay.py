@@ -235,3 +235,15 @@ def test_several_threads_may_call_one_replay(rng, threads):
     for worker in workers:
         worker.join()
     np.testing.assert_allclose([found[k] for k in range(4)], np.tanh(xs @ W), atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_logarithm_is_numpys_over_the_whole_range(dtype, rng):
+    limits = np.finfo(dtype)
+    special = [0, -0.0, -1, 1, np.inf, -np.inf, np.nan, limits.max, limits.smallest_subnormal]
+    wide = 2.0 ** rng.uniform(limits.minexp - limits.nmant, limits.maxexp - 1, 4000)
+    x = np.concatenate([special, wide, 1 + 1e-4 * rng.normal(size=99), 2 * rng.random(999)])
+    logarithm, x = Replay(lambda _, x: np.log(x)), x.astype(dtype)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(logarithm.rows((), x, None), np.log(x), rtol=4 * limits.eps)
+    assert logarithm.refusal is None
