@@ -29,9 +29,9 @@ def add_commands(commands: Any) -> None:
         metavar="SOURCE",
         help="images like the unknown scenes; default: the general model stands in",
     )
-    budget = parser.add_mutually_exclusive_group().add_argument
-    budget("--minutes", type=float, help="the most to spend on unknown scenes (default 1)")
-    budget("--rounds", type=int, help="a budget that repeats exactly, in place of --minutes")
+    limit = parser.add_mutually_exclusive_group().add_argument
+    limit("--minutes", type=float, help="the most to spend on unknown scenes (default 1)")
+    limit("--rounds", type=int, help="a budget that repeats exactly, in place of --minutes")
     add("--seed", type=int, default=0, help="of the simulations that unknown scenes need")
     add("--force", action="store_true", help="go on even if other patterns fit the readings better")
     add("--out", required=True, help="the calibration, a .npz file")

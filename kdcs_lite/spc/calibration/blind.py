@@ -18,7 +18,7 @@ from ...consistency import Fit
 from ...errors import InputError
 from ...images import as_images, to_signals
 from ...kernels.threads import blas_threads
-from ...operators import Dense, Noise, Operator
+from ...operators import Dense, Noise
 from ...progress import share_bar
 from ...solvers.inverse import DampedInverse, is_small
 from ...solvers.variational import estimate_noise
@@ -162,7 +162,7 @@ def _by_images(
     if known is None:
         radius = min(radius, min(camera.size) // 4)
         parts = set(kinds) - {"gains", "dense"} - (set() if radius else {"blur"})
-        found = camera.findings | {"dark_runs": dark_runs(lit)}
+        found: dict[str, Any] = camera.findings | {"dark_runs": dark_runs(lit)}
         found["unidentified"] += ", nor optics that leave the scenes like the images"
         if optics := moments.optics(camera.patterns, parts, radius):
             found |= optics.summary(lit.ravel()) | {"errors": [k for k in ERRORS if k in parts]}
@@ -236,11 +236,9 @@ def _with_dense(
         return None
     # Each round has its own simulations' noise, which their mean has less of.
     best = [r.camera for r in history if r.variance <= 1.1 * least]
-    operator: Operator = Dense(
-        np.mean([c.operator.matrix() for c in best], axis=0, dtype=np.float32)
-    )
+    operator = Dense(np.mean([c.operator.matrix() for c in best], axis=0, dtype=np.float32))
     errors = [kind for kind in ERRORS if kind in (*found["errors"], "dense")]
-    scores: dict[str, Any] = {"nominal": float(before**0.5)} | found["held_out_rms"]
+    scores = {"nominal": float(before**0.5)} | found["held_out_rms"]
     scores[" + ".join(errors)] = least**0.5
     found = found | {"errors": errors, "sigma": sigma, "held_out_rms": scores}
     found |= {"rounds": len(history), "stopped": stopped}
