@@ -11,7 +11,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--out", type=Path, default=Path("kdcs-demo"), metavar="DIR", help="default: kdcs-demo"
     )
-    parser.add_argument("--seconds", type=float, default=10.0, help="of training for each network")
+    parser.add_argument("--seconds", type=float, default=8.0, help="of training for each network")
 
 
 def demo(args: Args) -> None:

@@ -34,7 +34,7 @@ def real_pictures() -> dict[str, np.ndarray]:
 
 
 def run_demo(
-    seconds: float = 10.0, announce: Callable[[str], None] = print, show_progress: bool = False
+    seconds: float = 8.0, announce: Callable[[str], None] = print, show_progress: bool = False
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Unseen digits, and each method's images of them.
 
