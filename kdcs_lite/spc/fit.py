@@ -36,6 +36,7 @@ SAMPLE_PIXELS = 1 << 21  # of the images whose readings give the noise and the l
 PRIOR_PIXELS = 1 << 24  # of the images that give the mean and the covariance
 PLENTY = 20  # pairs for each pixel, from which the recorded readings beat simulated ones
 CALIBRATING = 0.6  # the largest share of the minutes that unlabelled readings take
+TAUGHT_PIXELS = 3 << 20  # of the general model's pictures, for each minute of the budget
 STEPS_A_ROUND = 100  # of a budget in steps, for each round of calibration
 
 
@@ -191,7 +192,9 @@ def _scenes_after_calibration(
     """`_scenes`, with the camera that the readings calibrate. A resumed run has it in a file."""
     began, kept = time.perf_counter(), run.checkpoint and calibration_beside(run.checkpoint)
     images = None if images is None else as_images(images, camera.size)
-    to_teach = unlabelled if images is None or len(images) < LEAST_IMAGES else None
+    few = images is None or len(images) < LEAST_IMAGES
+    most = run.minutes and max(int(TAUGHT_PIXELS * run.minutes) // camera.patterns.shape[1], 100)
+    to_teach = np.atleast_2d(unlabelled)[: most or None] if few else None
     if kept and run.checkpoint and Path(run.checkpoint).exists():
         return _scenes(images, Camera.load(kept), to_teach, None, recipe)
     with naming("the unlabelled readings"):
@@ -244,7 +247,11 @@ def _scenes(
 
 def _taught_by_general(readings: ArrayLike, camera: Camera) -> tuple[Camera, np.ndarray]:
     """The camera with the readings' own units and noise, and their default pictures in [0, 1]."""
-    pictures = reconstruct(readings, camera)
+    if "rounds" in camera.findings:  # They measured the noise, which spares a search for it.
+        noise = min(camera.findings["held_out_rms"].values()) * np.abs(camera.gain)
+        pictures = reconstruct(readings, camera, "general", noise=noise, force=True)
+    else:
+        pictures = reconstruct(readings, camera)
     white = 1.0 if camera.findings else white_level(pictures)
     camera = replace(camera, gain=tuple(white * gain for gain in camera.gain))
     if not (camera.findings or camera.noise.gaussian or camera.noise.photon):
