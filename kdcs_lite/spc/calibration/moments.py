@@ -85,8 +85,12 @@ class Moments:
             return None
         for _ in range(OPTICS_ROUNDS):
             optics = refitted(optics.gain * optics.operator(), even | ~even)
-        b = self.fixed_error(A_k)[0]  # Optics that only imitate a dense error leave it as it was.
-        return None if 0 < b < 2 * self.fixed_error(optics.gain * optics.operator())[0] else optics
+        # Optics that only imitate a dense error leave it as it was, or spoil the strong readings.
+        before, after = (
+            np.array([self.fixed_error(A)[0], np.sum((self.y_bar - A.forward(self.mu)) ** 2)])
+            for A in (A_k, optics.gain * optics.operator())
+        )
+        return None if ((before > 0) & (after > before / 2)).any() else optics
 
     def noise(self, A: Operator, kind: Noise) -> Noise:
         """The noise of a camera whose operator is A, from  y ~ N(ȳ, c S + v I).
