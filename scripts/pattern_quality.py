@@ -47,7 +47,7 @@ def digits(folder: str) -> None:
         images.as_images(datasets.load_mnist(part, folder)[:count], 32)
         for part, count in (("train", 12_000), ("test", 2000))
     )
-    after_training("digits-64", train, test, 64, 1.0, minutes=1)
+    after_training("digits-64", train, test, 64, 1.0)
     after_training("digits-128", train, test, 128, 3.0)
 
 
