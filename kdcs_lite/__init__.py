@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Loaded on first use, so that importing the package starts neither Numba nor matplotlib.
 _SUBPACKAGES = (

@@ -67,7 +67,8 @@ class Diagnosis:
             )
         return _unit_mistake(stated, V) or (
             f"a noise variance of about {V:.2g} would explain them: check {option('noise_var')} "
-            f"and {option('channel_error_var')}, and that H and y have the same scale and phase"
+            f"and {option('channel_error_var')}, and that H and y have the same scale and phase. "
+            "A radio with errors of gain, phase or IQ needs calibrating"
         )
 
     def _setups(self) -> Iterator[tuple[str, Received]]:
