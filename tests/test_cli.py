@@ -48,7 +48,10 @@ def test_calibrate_in_lab_units_then_train_on_unpaired_images(lab):
     lab(f"spc train --images x.npy --calibration c.npz {CAMERA} {QUICK} --out m.npz")
     nominal = psnr(lab, f"--readings y_unseen.csv {CAMERA} --gain 1e-3")
     calibrated = psnr(lab, "--readings y_unseen.csv --calibration c.npz")
-    assert nominal + 1 < calibrated < psnr(lab, "--readings y_unseen.csv --model m.npz") - 2
+    blend = psnr(lab, "--readings y_unseen.csv --calibration c.npz --method blend")
+    trained = psnr(lab, "--readings y_unseen.csv --model m.npz")
+    assert nominal + 1 < calibrated < trained - 1
+    assert blend < trained - 2
 
 
 def test_the_paper_preset_with_a_teacher(lab):

@@ -98,7 +98,10 @@ PRESETS = {
     ),
 }
 PRESETS["general"] = replace(
-    PRESETS["fast"], architecture=Architecture(6, 3, 16, "general"), batch=2
+    PRESETS["fast"],
+    architecture=Architecture(6, 3, 16, "general"),
+    schedule=Schedule(1.8e-3, "linear", warmup=0.05),  # A higher rate learns few images by heart.
+    batch=2,
 )
 PRESETS["deep"] = replace(
     PRESETS["fast"],

@@ -16,7 +16,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .likelihood import Likelihood
+from .likelihood import ROUNDING, Likelihood
 from .model import Faults, previous
 from .scenes import curves
 
@@ -155,6 +155,8 @@ def fit_faults(recorded: np.ndarray, likelihood: Likelihood) -> Faults | None:
         step = _posterior(G, b, sigma) - theta
         theta, faults = theta + step, parameters.faults(theta + step)
         e, size = faults.undo(d), step @ G @ step
+        if abs(e).max() < ROUNDING * parameters.level:  # No scene is left: that was a point of it.
+            return None
         if (k == judged > 0 and size < 1) or k == MOST_STEPS // 2:
             if not sums_only and likelihood.may_be_the_scene(e, d):
                 sums_only, size = True, 0.0

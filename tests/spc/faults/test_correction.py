@@ -251,3 +251,10 @@ def test_the_command(kdcs):
         for name in ("on.npy", "off.npy")
     )
     assert on < 0.6 * off
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_lone_point_in_the_corner_is_not_taken_for_an_offset():
+    picture = spc.reconstruct(np.ones(64), spc.Camera.hadamard(8))
+    assert not picture.faults
+    assert picture[0, 0, 0] == pytest.approx(1, abs=0.01)
