@@ -67,6 +67,13 @@ def calibration(errors):
     return spc.calibrate(SCENES, y, HALF, errors=errors, radius=1)
 
 
+def from_unknown_scenes():
+    rng = np.random.default_rng(0)
+    x = rng.random((600, 3)) @ rng.random((3, 64)) / 3
+    y = HALF.simulated(0.5).read(x[:300].reshape(-1, 8, 8))
+    return spc.calibrate(None, y, HALF, unpaired=x[300:].reshape(-1, 8, 8), rounds=3)
+
+
 def readings(camera):
     x = np.random.default_rng(1).random((2, camera.patterns.shape[1]))
     y = camera.gain[0] * camera.operator.forward(x)
@@ -157,9 +164,14 @@ def radio_calibration():
     return mimo.calibrate(r.H, r.y, "qpsk", r.noise_var, sent=r.sent)
 
 
-def calibrated_bits(radio):
+def from_a_recording():
+    r = mimo.simulate(mimo.Link(2, 2, "qpsk", "receive"), 100, 20, mimo.Radio.random(2, 2))
+    return mimo.train(r, steps=5)
+
+
+def calibrated_bits(radio, detector="ml"):
     H, y = normal(5, 2, 2, 2) @ [1, 1j], normal(5, 2, 2) @ [1j, 1]
-    return mimo.detect(H, y, "qpsk", 1.0, detector="ml", calibration=radio, force=True).llr
+    return mimo.detect(H, y, "qpsk", 1.0, detector=detector, calibration=radio, force=True).llr
 
 
 COLOUR = np.random.default_rng(0).random((40, 4, 4, 3))
@@ -179,6 +191,7 @@ FILES = {
         spc.Camera, readings, lambda: calibration(["gains", "illumination", "blur", "warp"])
     ),
     "calibration_dense": Stored(spc.Camera, readings, lambda: calibration(None)),
+    "calibration_unknown_scenes": Stored(spc.Camera, readings, from_unknown_scenes),
     "camera_fourier": Stored(spc.Camera, readings, lambda: family("fourier")),
     "camera_cosine": Stored(spc.Camera, readings, lambda: family("cosine")),
     "camera_s_matrix": Stored(spc.Camera, readings, lambda: family("s-matrix", (3, 5))),
@@ -191,6 +204,7 @@ FILES = {
     ),
     "detnet": Stored(mimo.Model, soft_bits, lambda: detector(runs.DETNET, runs.LINK)),
     "radio": Stored(mimo.Radio, calibrated_bits, radio_calibration),
+    "ep_with_radio": Stored(mimo.Model, lambda m: calibrated_bits(None, m), from_a_recording),
     "design_nonneg-lasso": Stored(design.Design, recovered, lambda: allocation("nonneg-lasso")),
     "design_wavelet": Stored(design.Design, recovered, in_wavelets),
     "design_learned": Stored(

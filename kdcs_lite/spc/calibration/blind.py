@@ -92,7 +92,9 @@ def from_unknown_scenes(
     judged(unchecked, setup_findings(first, A_k, camera.size, np.ones(m, bool)), force)
 
     found = {"errors": [], "pairs": 0, "held_out_rms": {}} | camera.findings
-    found |= {"unknown_scenes": len(y), "prior": "the general model"}
+    enough = x is not None and len(x) >= LEAST_IMAGES
+    prior = f"{len(x)} unpaired images" if x is not None and enough else "the general model"
+    found |= {"unknown_scenes": len(y), "prior": prior}
     if known is None:
         gain = _gain(camera, y, x)
         camera, y = replace(camera, gain=tuple(gain.tolist())), y / gain[:, None]
@@ -107,8 +109,7 @@ def from_unknown_scenes(
             else f"{m} patterns of {n} pixels are too many to calibrate without known scenes"
         )
         return _with_noise_of_each(camera, Y)
-    if x is not None and len(x) >= LEAST_IMAGES:
-        found["prior"] = f"{len(x)} unpaired images"
+    if x is not None and enough:
         signals = x[rng.permutation(len(x))].reshape(-1, n)
         return _by_images(camera, Y, signals, known, kinds, radius, budget, rng)
     return _by_general(camera, Y, known, kinds, budget, rng)
