@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Collection, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .errors import InputError
 from .recording import Traced
-
-T = TypeVar("T")
 
 MEMORY_LIMIT = 4 << 30  # bytes that one array or one dense fit may take
 _REAL = (np.dtype(np.float32), np.dtype(np.float64))
@@ -109,7 +107,7 @@ def one_of(value: object, choices: Collection[str], name: str) -> None:
         raise InputError(f"unknown {name} {value!r}: choose from {', '.join(choices)}")
 
 
-def named(value: str | T, choices: Mapping[str, T], name: str) -> T:
+def named[T](value: str | T, choices: Mapping[str, T], name: str) -> T:
     """The choice that a string names. Anything else is returned as it is.
 
     Parameters

@@ -45,7 +45,7 @@ class Fit:
         """Whether every acquisition passed."""
         return bool(self.passed.all())
 
-    def noting(self, *notes: str) -> "Fit":
+    def noting(self, *notes: str) -> Fit:
         """The same fit with more notes."""
         return replace(self, notes=(*self.notes, *notes))
 

@@ -93,8 +93,8 @@ class Call:
     options: dict[str, Any] = field(default_factory=dict)
     shape: tuple[int, ...] = ()
     dtype: Any = None
-    parents: tuple["Call", ...] = ()
-    items: tuple["Call", ...] = ()
+    parents: tuple[Call, ...] = ()
+    items: tuple[Call, ...] = ()
     number: int = field(default_factory=_numbers.__next__)
 
 
@@ -109,7 +109,7 @@ class Traced(NDArrayOperatorsMixin):
         self.ndim, self.size, self.itemsize = value.ndim, value.size, value.itemsize
 
     @classmethod
-    def constant(cls, value: np.ndarray) -> "Traced":
+    def constant(cls, value: np.ndarray) -> Traced:
         return cls(value, Call("constant", args=(value,)))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
@@ -138,7 +138,7 @@ class Traced(NDArrayOperatorsMixin):
         result = call(name, function, *args, **options)
         return result if out is None else _replace(out, result)
 
-    def __getitem__(self, index: Any) -> "Traced":
+    def __getitem__(self, index: Any) -> Traced:
         if any(isinstance(part, Traced) and part.dtype == bool for part in leaves(index)):
             raise Unrecordable("a boolean index gives a shape that depends on the values")
         return call("getitem", operator.getitem, self, index)
@@ -146,21 +146,21 @@ class Traced(NDArrayOperatorsMixin):
     def __len__(self) -> int:
         return len(self.value)
 
-    def __iter__(self) -> Iterator["Traced"]:
+    def __iter__(self) -> Iterator[Traced]:
         return (self[i] for i in range(len(self)))
 
-    def astype(self, dtype: Any, *_: Any, **options: Any) -> "Traced":
+    def astype(self, dtype: Any, *_: Any, **options: Any) -> Traced:
         if self.dtype == dtype and not options.get("copy", True):
             return self
         return call("astype", np.array, self, dtype)
 
-    def copy(self, *_: Any, **__: Any) -> "Traced":
+    def copy(self, *_: Any, **__: Any) -> Traced:
         return self.astype(self.dtype)
 
     def flatten(self, order: Any = "C") -> Any:
         return np.ravel(self, order=order).copy()
 
-    def view(self, kind: type) -> "Traced":
+    def view(self, kind: type) -> Traced:
         return self if kind is np.ndarray else self._refuse()
 
     def reshape(self, *shape: Any) -> Any:
@@ -254,7 +254,7 @@ def call(name: str, function: Callable[..., Any], /, *args: Any, **options: Any)
     if any(isinstance(value, tuple | list | dict) for value in result):
         raise Unrecordable(f"{name} gives a nest of results")
     made.items = tuple(Call("item", args=(made, i), parents=(made,)) for i in range(len(result)))
-    return rebuilt(result, map(wrapped, result, made.items))
+    return rebuilt(result, map(wrapped, result, made.items, strict=True))
 
 
 def as_one_call(function: Callable[..., Any]) -> Callable[..., Any]:

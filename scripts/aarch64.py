@@ -17,7 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 QEMU, LIBRARIES = "qemu-aarch64-static", Path("/usr/aarch64-linux-gnu")
-PYTHON = "3.11"
+PYTHON = (ROOT / ".python-version").read_text().strip()
 PLATFORMS = ("manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux2014_aarch64")
 TESTS = ["tests/programs", "tests/nn", "tests/operators/test_hadamard.py"]
 

@@ -119,7 +119,7 @@ def add_link(parser: Parser, simulated: bool = True) -> None:
     add("--seed", type=int, default=0, help="of the draws")
 
 
-def take_link(args: Args) -> "Link":
+def take_link(args: Args) -> Link:
     from ..mimo import Link, measured_channels
 
     measured, rx, tx = None, args.rx, args.tx
@@ -135,7 +135,7 @@ def take_link(args: Args) -> "Link":
     return Link(tx, rx, args.modulation, args.convention, *options)
 
 
-def _constellation(args: Args) -> "Constellation":
+def _constellation(args: Args) -> Constellation:
     from ..mimo import Constellation
 
     text = args.modulation
@@ -157,7 +157,7 @@ def recording_files(args: Args) -> tuple[str | None, ...]:
     return args.channels, args.received, args.sent, args.modulation, *variances
 
 
-def take_recording(args: Args) -> "Recording":
+def take_recording(args: Args) -> Recording:
     from ..mimo import Recording
 
     if None in (args.channels, args.received, args.noise_var):

@@ -30,7 +30,7 @@ def add_follow(parser: Parser) -> None:
 
 def follow(
     args: Args,
-    camera: "Camera | Model",
+    camera: Camera | Model,
     settings: dict[str, Any],
     channels: int,
     white_is_one: bool,
@@ -74,7 +74,7 @@ def follow(
 class _View:
     """The output file, and what has been said of it."""
 
-    def __init__(self, args: Args, live: "Live", white_is_one: bool) -> None:
+    def __init__(self, args: Args, live: Live, white_is_one: bool) -> None:
         self.args, self.live, self.white_is_one = args, live, white_is_one
         self.written, self.due = "", time.monotonic() + LONGEST_WAIT
         self.headings: tuple[str, ...] = ()

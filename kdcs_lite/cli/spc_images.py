@@ -89,7 +89,7 @@ def _add_reconstruction(parser: Parser) -> None:
     options.add_layout(parser)
 
 
-def _setup(args: Args) -> tuple["Camera | Model", dict[str, Any]]:
+def _setup(args: Args) -> tuple[Camera | Model, dict[str, Any]]:
     """What reconstructs, a camera or a trained model, and the settings that it takes."""
     from .. import spc
     from ..files import archive_kind
@@ -118,7 +118,7 @@ def _setup(args: Args) -> tuple["Camera | Model", dict[str, Any]]:
     return camera, settings | own | together
 
 
-def _channels(source: "Camera | Model") -> int:
+def _channels(source: Camera | Model) -> int:
     """How many channels it expects."""
     from ..spc import Model
 
@@ -126,8 +126,8 @@ def _channels(source: "Camera | Model") -> int:
 
 
 def _images(
-    args: Args, source: "Camera | Model", settings: dict[str, Any], readings: "Readings"
-) -> "Pictures":
+    args: Args, source: Camera | Model, settings: dict[str, Any], readings: Readings
+) -> Pictures:
     """The images of a `_setup`, after what there is to say of them."""
     from .. import spc
 
@@ -143,7 +143,7 @@ def _images(
     return images
 
 
-def _readings(args: Args, source: "Camera | Model") -> "Readings":
+def _readings(args: Args, source: Camera | Model) -> Readings:
     camera: Any = getattr(source, "camera", source)
     return options.readings_from(args.readings, args, camera, _channels(source))
 

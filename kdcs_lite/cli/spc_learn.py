@@ -124,7 +124,7 @@ def calibrate(args: Args) -> None:
     print(*spc.calibration_report(camera), f"wrote {args.out} and {picture}", sep="\n")
 
 
-def _unlabelled(source: str, args: Args, camera: "Camera", channels: int) -> "np.ndarray":
+def _unlabelled(source: str, args: Args, camera: Camera, channels: int) -> np.ndarray:
     """The acquisitions in a file, but for those with a skipped dropout."""
     readings = options.whole_readings_from(source, args, camera, channels)
     return readings.values[readings.valid.all(axis=1)]
@@ -209,7 +209,7 @@ def train_general(args: Args) -> None:
     print(f"wrote {args.out}: {model.training['steps']} steps in {model.training['seconds']:.0f} s")
 
 
-def _recipe(args: Args, pixels: int, teacher: Any) -> "Recipe":
+def _recipe(args: Args, pixels: int, teacher: Any) -> Recipe:
     from ..spc.presets import PRESETS, default_preset
 
     shaped = args.stages or args.layers or args.width or args.compact

@@ -82,7 +82,7 @@ def add_phases(parser: Any, what: str) -> None:
     )
 
 
-def camera_from(args: Args, stored: "Camera | None" = None) -> "Camera":
+def camera_from(args: Args, stored: Camera | None = None) -> Camera:
     """The camera that the options describe, or `stored` once any such options agree with it."""
     from ..spc import Camera
 
@@ -109,7 +109,7 @@ def camera_from(args: Args, stored: "Camera | None" = None) -> "Camera":
     return stored or camera
 
 
-def _of_family(args: Args, image_size: tuple[int, int]) -> "Camera":
+def _of_family(args: Args, image_size: tuple[int, int]) -> Camera:
     from ..spc import Camera
 
     family, files = args.family or "hadamard", (args.rows, args.permutation, args.sequence)
@@ -123,7 +123,7 @@ def _of_family(args: Args, image_size: tuple[int, int]) -> "Camera":
         return Camera.from_family(family, image_size, rows, args.count, **own)
 
 
-def _own_matrix(args: Args, image_size: tuple[int, int]) -> "Camera":
+def _own_matrix(args: Args, image_size: tuple[int, int]) -> Camera:
     from ..spc import Camera
 
     if args.family or args.count is not None:
@@ -146,7 +146,7 @@ def add_images(parser: Parser, what: str, required: bool = True) -> None:
     add_image_options(parser)
 
 
-def images_from(args: Args, image_size: tuple[int, int]) -> "np.ndarray":
+def images_from(args: Args, image_size: tuple[int, int]) -> np.ndarray:
     from ..datasets import load_mnist
     from ..images import as_images
 
@@ -170,7 +170,7 @@ def add_simulation(parser: Parser, source: Any = None) -> None:
     group.add_argument("--seed", type=int, default=0, help="the same seed gives the same camera")
 
 
-def simulated(camera: "Camera", args: Args) -> "Camera":
+def simulated(camera: Camera, args: Args) -> Camera:
     if args.drift and args.sigma is None:
         raise InputError("--drift needs --sigma, its size")
     return camera.simulated(
@@ -220,7 +220,7 @@ def add_layout(parser: Parser) -> None:
     add("--skip-dropouts", action="store_true", help="leave out dropouts and non-finite values")
 
 
-def layout_from(args: Args) -> tuple["Layout", dict[str, Any]]:
+def layout_from(args: Args) -> tuple[Layout, dict[str, Any]]:
     """The layout, and the other options of `prepare_readings`."""
     from ..spc import Layout
 
@@ -233,7 +233,7 @@ def layout_from(args: Args) -> tuple["Layout", dict[str, Any]]:
     return layout, options | {"correct": correct, "force": getattr(args, "force", False)}
 
 
-def readings_from(source: str, args: Args, camera: "Camera", channels: int = 1) -> "Readings":
+def readings_from(source: str, args: Args, camera: Camera, channels: int = 1) -> Readings:
     from ..spc import prepare_readings
     from ..spc.readings import positions
 
@@ -249,7 +249,7 @@ def readings_from(source: str, args: Args, camera: "Camera", channels: int = 1) 
     return replace(readings, headings=raw.headings) if as_columns else readings
 
 
-def whole_readings_from(source: str, args: Args, camera: "Camera", channels: int) -> "Readings":
+def whole_readings_from(source: str, args: Args, camera: Camera, channels: int) -> Readings:
     """As `readings_from`, for training, which needs every pattern."""
     readings, m = readings_from(source, args, camera, channels), camera.patterns.shape[0]
     if readings.taken < m:
@@ -257,9 +257,7 @@ def whole_readings_from(source: str, args: Args, camera: "Camera", channels: int
     return readings
 
 
-def pairs_from(
-    args: Args, camera: "Camera", images: "np.ndarray"
-) -> tuple["np.ndarray", "np.ndarray"]:
+def pairs_from(args: Args, camera: Camera, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The images with their readings, leaving out pairs that have a skipped dropout."""
     readings = whole_readings_from(args.readings, args, camera, images[0, 0, 0].size)
     values, whole = readings.values[: args.first], readings.valid[: args.first].all(axis=1)

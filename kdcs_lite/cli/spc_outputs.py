@@ -36,7 +36,7 @@ def check_outputs(args: Args) -> None:
         check_output(out.with_suffix(cubes.ENVI_DATA), (cubes.ENVI_DATA,), inputs)
 
 
-def wavelengths_from(args: Args, headings: Sequence[str], channels: int) -> "np.ndarray | None":
+def wavelengths_from(args: Args, headings: Sequence[str], channels: int) -> np.ndarray | None:
     """The channels' wavelengths in nm, from the option or else from the table's `headings`."""
     import numpy as np
 
@@ -57,9 +57,7 @@ def wavelengths_from(args: Args, headings: Sequence[str], channels: int) -> "np.
         return checked_wavelengths(numbers(given) if listed else take(given, args), channels)
 
 
-def write_images(
-    args: Args, images: "np.ndarray", white_is_one: bool, nm: "np.ndarray | None"
-) -> str:
+def write_images(args: Args, images: np.ndarray, white_is_one: bool, nm: np.ndarray | None) -> str:
     """Write --out and, for spectra, a picture to look at beside it. Returns what to say of that."""
     from ..files import write_array, write_pictures
     from ..files.picture_outputs import is_free

@@ -16,7 +16,7 @@ def add_workers(parser: Parser, default: str) -> None:
     where.add_argument("--scheduler", metavar="ADDRESS", help="run the jobs on this Dask scheduler")
 
 
-def run_jobs(jobs: "list[Job]", folder: Path, args: Args, workers: int) -> "Results":
+def run_jobs(jobs: list[Job], folder: Path, args: Args, workers: int) -> Results:
     from ..experiments import run
 
     chosen = workers if args.workers is None else args.workers

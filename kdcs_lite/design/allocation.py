@@ -151,7 +151,7 @@ def iterative(
             A = draw_matrix(v, task.measurements, rng)
             chosen = x[rng.choice(len(x), batch, replace=batch > len(x))]
             errors = task.squared_errors(A, chosen, rng).mean(axis=0)
-            order = np.lexsort((rng.random(n), errors))  # best first, and ties at random
+            order = np.lexsort((rng.random((n,)), errors))  # best first, and ties at random
             factors, lambda_t = np.ones(n), step * decay**t
             factors[order[n - moved :]] *= math.exp(lambda_t)
             factors[order[:moved]] *= math.exp(-lambda_t)

@@ -55,7 +55,7 @@ class SpikeSlab:
             raise InputError("the sparse prior's arrays do not fit each other")
 
     @classmethod
-    def fit(cls, signals: ArrayLike, components: int = 3) -> "SpikeSlab":
+    def fit(cls, signals: ArrayLike, components: int = 3) -> SpikeSlab:
         """Count each entry's zeros, and fit its other values by expectation maximisation.
 
         Parameters

@@ -38,7 +38,7 @@ class Gaussian:
 
     @classmethod
     @blas_within_setting()
-    def fit(cls, signals: ArrayLike, rank: int = 1024) -> "Gaussian":
+    def fit(cls, signals: ArrayLike, rank: int = 1024) -> Gaussian:
         """The linear MMSE decoder for signals like these.
 
         F holds the leading principal components, and ψ is what they miss of unseen signals.
@@ -64,7 +64,7 @@ class Gaussian:
         deviations, directions = principal_components(Z, rank)
         return cls(mu, deviations[:, None] * directions, np.mean(missed**2, axis=0) + floor)
 
-    def reduced(self, rank: int) -> "Gaussian":
+    def reduced(self, rank: int) -> Gaussian:
         """The same variances, with the correlations of the leading components only.
 
         Parameters

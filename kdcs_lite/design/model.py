@@ -110,7 +110,7 @@ class Design:
         save_values(path, "design", **fields_of(self.task), **made, **learned)
 
     @classmethod
-    def load(cls, path: PathLike) -> "Design":
+    def load(cls, path: PathLike) -> Design:
         """Read what `save` wrote.
 
         Parameters

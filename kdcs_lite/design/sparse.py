@@ -72,7 +72,7 @@ class L1:
         x = lasso(A, y, weight, self.nonnegative, basis=Psi, shape=self.shape)
         return x.reshape(len(y), -1)
 
-    def in_basis(self, basis: str, signals: ArrayLike, seed: int = 0) -> "L1":
+    def in_basis(self, basis: str, signals: ArrayLike, seed: int = 0) -> L1:
         """This decoder, with the Ψ and s that give held-out signals the least Σ |c_j| / s_j.
 
         s is 1, or the root of each coefficient's mean size in the other signals, with mean s² = 1.

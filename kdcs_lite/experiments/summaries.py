@@ -81,7 +81,9 @@ def text_table(rows: Sequence[Row]) -> str:
     names = [name for name in rows[0] if not name.endswith("_margin")]
     lines = [names, *([cell(row, name) for name in names] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n".join(
+        "  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines
+    )
 
 
 def grouped(rows: Sequence[Row], *names: str) -> dict[tuple, list[Row]]:

@@ -66,7 +66,7 @@ class Function:
     in_single: Callable[..., Any] | None = None
 
     @classmethod
-    def of(cls, function: Callable[..., Any], /, **examples: ArrayLike) -> "Function":
+    def of(cls, function: Callable[..., Any], /, **examples: ArrayLike) -> Function:
         """Any function that can be recorded.
 
         Parameters

@@ -13,14 +13,13 @@ import json
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
 
 TAG = "$"
-Class = TypeVar("Class", bound=type)
 Arrays = dict[str, np.ndarray]
 
 
@@ -42,7 +41,7 @@ def fields_of(value: Any) -> dict[str, Any]:
     return {field.name: getattr(value, field.name) for field in fields(value) if field.init}
 
 
-def register(
+def register[Class: type](
     name: str,
     parts: Callable[[Any], dict[str, Any]] = fields_of,
     build: Callable[..., Any] | None = None,

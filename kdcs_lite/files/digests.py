@@ -178,7 +178,7 @@ def _class(cls: type) -> list[Any]:
     members = {
         key: member
         for key, member in vars(cls).items()
-        if key != "__repr__"
+        if key not in ("__repr__", "__annotate_func__")  # Neither changes what it computes.
         and (isinstance(member, FunctionType) or not key.startswith(("__", "_abc_")))
     }
     return [name, cls.__bases__, members]

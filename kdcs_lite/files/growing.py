@@ -39,7 +39,7 @@ def follow(
     gaps: bool = False,
     width: int | None = None,
     idle: float | None = None,
-) -> Generator[Selection | None, None, None]:
+) -> Generator[Selection | None]:
     """The rows of a table in text, as they arrive. A line counts once it is whole.
 
     Parameters

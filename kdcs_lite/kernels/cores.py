@@ -20,7 +20,7 @@ VERSIONS = {
 
 def visible_cores() -> int:
     """The cores that the process may be scheduled on. BLAS starts a thread for each."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def allowed_cores(process: Path = Path("/proc/self")) -> int:

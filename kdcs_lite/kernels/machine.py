@@ -52,7 +52,7 @@ class Machine:
         """The least work to share with a thread, given the least that is worth waking one for."""
         return work
 
-    def machine_for(self, *arrays: np.ndarray) -> "Machine":
+    def machine_for(self, *arrays: np.ndarray) -> Machine:
         """The machine for work on these arrays alone: work on constants is done only once."""
         return self
 

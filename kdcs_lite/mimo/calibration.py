@@ -149,7 +149,10 @@ def _choose(ideal: Radio, data: Vectors, fold: np.ndarray) -> tuple[Radio, str, 
         z = _points(data.constellation)  # A lopsided constellation would pass for IQ imbalance.
         if abs(z.mean()) + abs(np.mean(z**2)) * (data.constellation.axes - 1) < 0.02:
             radios = fitted(radios, 0, gaussian=True)
-        tried["gaussian"], radios = scores(radios, gaussian=True), [*map(_turned, radios, trains)]
+        tried["gaussian"], radios = (
+            scores(radios, gaussian=True),
+            [*map(_turned, radios, trains, strict=True)],
+        )
     for name, reach in reaches.items():
         radios = fitted(radios, reach)
         tried[name] = scores(radios)
@@ -164,7 +167,7 @@ def _reaches(radio: Radio) -> dict[str, int]:
     """The candidates, each with the distance up to which it couples antennas."""
     reaches, size = {"gain, phase and IQ": 0}, max(radio.shape)
     distances = np.concatenate([abs(np.arange(n) - np.c_[:n]).ravel() for n in radio.shape])
-    most = np.sum(radio.parts**2 * np.bincount(distances).cumsum() <= MOST_PARAMETERS) - 1
+    most = int(np.sum(radio.parts**2 * np.bincount(distances).cumsum() <= MOST_PARAMETERS)) - 1
     if most >= 1:
         reaches["also neighbours' coupling"] = 1
     if most >= 2:

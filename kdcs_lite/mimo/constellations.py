@@ -44,7 +44,7 @@ class Constellation:
             checks.one_of(self.name, BITS, "modulation")
 
     @staticmethod
-    def of(modulation: "Modulation") -> "Constellation":
+    def of(modulation: Modulation) -> Constellation:
         """The constellation of this name, or of these points.
 
         Parameters

@@ -251,7 +251,8 @@ def _detect_items(
 def _by_channel(rows: Callable[..., _Found], received: Received, piece: int) -> _Found:
     """Each channel's vectors go through together, in groups of one of a few sizes."""
     count, channels = len(received), len(received.H)
-    vectors = np.argsort(received.channel, kind="stable").reshape(channels, -1)  # type: ignore[arg-type]
+    assert received.channel is not None
+    vectors = np.argsort(received.channel, stable=True).reshape(channels, -1)
     groups = math.ceil(vectors.shape[1] / REPLAYED_AT_ONCE)
     uses = math.ceil(vectors.shape[1] / groups)
     uses = round_up(uses, 1 << max(uses.bit_length() - 4, 0))

@@ -130,7 +130,7 @@ class Retransmissions(unrolled.Source):
     dtype: type = np.float64
 
     @classmethod
-    def of(cls, recording: Recording, radio: Radio, link: Link, dtype: type) -> "Retransmissions":
+    def of(cls, recording: Recording, radio: Radio, link: Link, dtype: type) -> Retransmissions:
         """From as many vectors as HELD_BYTES allows, as the calibration presents them."""
         given, x = recording.sample(max(HELD_BYTES // (64 * link.rx * link.tx), 1))
         c = link.constellation

@@ -177,7 +177,7 @@ class Link:
         return vars(self) | {"measured": None if self.measured is None else len(self.measured)}
 
     @classmethod
-    def described(cls, settings: dict[str, Any]) -> "Link":
+    def described(cls, settings: dict[str, Any]) -> Link:
         """The inverse of `describe`, with Rayleigh channels in place of measured ones."""
         return cls(**{name: value for name, value in settings.items() if name != "measured"})
 

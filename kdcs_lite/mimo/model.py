@@ -80,7 +80,7 @@ class Model(Recordable):
         save_values(path, "detector", **fields_of(self))
 
     @classmethod
-    def load(cls, path: PathLike) -> "Model":
+    def load(cls, path: PathLike) -> Model:
         """Read what `save` wrote.
 
         Parameters

@@ -46,7 +46,7 @@ class Problem(NamedTuple):
         error: Any,
         constellation: Constellation,
         image: Sequence[Any] | None = None,
-    ) -> "Problem":
+    ) -> Problem:
         """From the real part of H and of y, and unless all is real also their imaginary parts.
 
         A = [[Re H, −Im H], [Im H, Re H]], of which BPSK needs only the left half. The variances
@@ -96,6 +96,6 @@ class Decision(NamedTuple):
     indices: np.ndarray
 
     @classmethod
-    def of(cls, log_posterior: np.ndarray) -> "Decision":
+    def of(cls, log_posterior: np.ndarray) -> Decision:
         """The likeliest level of each entry."""
         return cls(log_posterior, log_posterior.argmax(axis=0))

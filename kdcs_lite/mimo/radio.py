@@ -85,7 +85,7 @@ class Radio:
         checks.positive(self.noise[0] + self.noise[1], "the noise")
 
     @classmethod
-    def ideal(cls, tx: int, rx: int, real: bool = False) -> "Radio":
+    def ideal(cls, tx: int, rx: int, real: bool = False) -> Radio:
         """A radio with no impairments."""
         return cls(np.eye(rx * (2 - real)), np.eye(tx * (2 - real)), real=real)
 
@@ -103,7 +103,7 @@ class Radio:
         noise_before: bool = False,
         real: bool = False,
         seed: int = 0,
-    ) -> "Radio":
+    ) -> Radio:
         """A radio whose antennas each have errors of their own.
 
         Parameters
@@ -320,7 +320,7 @@ class Radio:
         save_values(path, "radio calibration", **fields_of(self))
 
     @classmethod
-    def load(cls, path: PathLike) -> "Radio":
+    def load(cls, path: PathLike) -> Radio:
         """Read what `save` wrote.
 
         Parameters

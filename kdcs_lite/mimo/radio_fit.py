@@ -53,7 +53,7 @@ class Vectors(NamedTuple):
     x: np.ndarray | None
     constellation: Constellation
 
-    def pick(self, items: np.ndarray) -> "Vectors":
+    def pick(self, items: np.ndarray) -> Vectors:
         """Some of the vectors."""
         return Vectors(*(a[items] if isinstance(a, np.ndarray) else a for a in self))  # type: ignore[arg-type]
 
@@ -169,11 +169,9 @@ def _realigned(radio: Radio, p: Posterior) -> Radio:
     for k, w in enumerate(trials):
         z = w.real * u + w.imag * other
         log_p[k] = np.sum(log_evidence(c, tau, tau * z) - tau * z**2 / 2 + np.log(abs(w)), axis=0)
-    clear = (
-        log_p.max(axis=0) > log_p[len(trials) // 2] + 8
-    )  # against the trial that changes nothing
-    w = np.where(clear, trials[log_p.argmax(axis=0)], 1)
-    M = np.diag(w.real) + np.roll(np.diag(w.imag), n // 2, axis=1)
+    clear = log_p.max(axis=0) > log_p[len(trials) // 2] + 8  # The middle trial changes nothing.
+    best = np.where(clear, trials[log_p.argmax(axis=0)], 1)
+    M = np.diag(best.real) + np.roll(np.diag(best.imag), n // 2, axis=1)
     return replace(radio, T=radio.T @ np.linalg.inv(M)) if clear.any() else radio
 
 
@@ -194,7 +192,7 @@ def _basis(sizes: tuple[int, int], parts: int, axes: int, reach: int) -> tuple:
                 start + np.array([a * size + i, b * size + i + d])
                 for a, b in np.ndindex(parts, parts)
             ]
-            blocks.append(np.kron(kinds, linalg.helmert(len(i), full=True).T))
+            blocks.append(sparse.coo_array(np.kron(kinds, linalg.helmert(len(i), full=True).T)))
             groups += [
                 (end, kind // 2, min(abs(d), FAR), k == 0 and abs(d) < FAR)
                 for kind, k in np.ndindex(kinds.shape[1], len(i))

@@ -69,7 +69,7 @@ class Received:
     image: np.ndarray | None = None
     whitener: np.ndarray | None = None
 
-    def __getitem__(self, items: np.ndarray | slice) -> "Received":
+    def __getitem__(self, items: np.ndarray | slice) -> Received:
         own = items if self.channel is None else self.channel[items]
         H, V, E, image, whitener = (
             None if array is None else array[own]
@@ -84,7 +84,7 @@ class Received:
         """H before the noise was made white."""
         return self.H if self.whitener is None else np.linalg.solve(self.whitener, self.H)
 
-    def through(self, H: np.ndarray) -> "Received":
+    def through(self, H: np.ndarray) -> Received:
         """The same vectors, had the user given these channels."""
         return replace(self, H=H if self.whitener is None else self.whitener @ H)
 
@@ -145,7 +145,7 @@ class Received:
         expected = y.shape[1] * (noise + error * c) + ROUNDING * np.vecdot(y, y)
         return np.maximum(np.max(mu * (ridge - c), axis=0), 0) / expected
 
-    def simulated(self, count: int, excess: float, rng: np.random.Generator) -> "Received":
+    def simulated(self, count: int, excess: float, rng: np.random.Generator) -> Received:
         """`count` new vectors through these channels in turn, with `excess` times the noise."""
         stated = self[np.arange(count) % len(self)]
         entries = self.H.shape[2] * self.constellation.parts

@@ -43,7 +43,7 @@ class Schedule:
         checks.positive(self.decay, "the decay")
         checks.whole(self.every, 1, "the steps between decays")
 
-    def scaled(self, factor: float) -> "Schedule":
+    def scaled(self, factor: float) -> Schedule:
         return replace(self, rate=factor * self.rate)
 
     def __call__(self, step: int, spent: float) -> float:

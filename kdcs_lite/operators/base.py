@@ -31,9 +31,9 @@ class Gram(NamedTuple):
         Uᴴ A, where that is quicker than the two in turn.
     """
 
-    U: "Operator | None"
+    U: Operator | None
     eigenvalues: np.ndarray
-    rotated: "Operator | None" = None
+    rotated: Operator | None = None
 
 
 class Operator(ABC):
@@ -123,11 +123,11 @@ class Operator(ABC):
     rmatmat = rmatvec
 
     @property
-    def H(self) -> "Operator":
+    def H(self) -> Operator:
         """The adjoint, as an operator."""
         return Adjoint(self)
 
-    def __rmul__(self, factor: complex) -> "Operator":
+    def __rmul__(self, factor: complex) -> Operator:
         return Scaled(self, factor)
 
     __mul__ = __rmul__
@@ -144,7 +144,7 @@ class Operator(ABC):
         checks.fits_memory(16 * m * n, f"a dense {m} x {n} matrix", "keep it matrix-free")
         return np.concatenate(list(self.row_blocks()))
 
-    def keep(self, kept: np.ndarray) -> "Operator":
+    def keep(self, kept: np.ndarray) -> Operator:
         """A[kept], as the same kind of operator where that is possible.
 
         Parameters
@@ -183,7 +183,7 @@ class Operator(ABC):
         """How many patterns a device shows in turn, and those (rows, n), a few at a time."""
         return self.shape[0], self.row_blocks()
 
-    def stored_form(self) -> "Operator":
+    def stored_form(self) -> Operator:
         """What a file holds of an operator that is the user's own code: its dense matrix."""
         from .matrices import Dense
 

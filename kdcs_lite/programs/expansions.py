@@ -79,18 +79,18 @@ def _dot(a: Any, b: Any) -> Any:
     return _tensordot(a, b, (-1, -2) if np.ndim(a) and np.ndim(b) else 0)
 
 
-def _var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def _var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: Any = False) -> Any:
     if x.dtype.kind != "f":
         return NotImplemented
     mean = np.mean(x, axis, keepdims=True)
     return np.sum((x - mean) ** 2, axis, keepdims=keepdims) / (x.size // mean.size - ddof)
 
 
-def _std(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def _std(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: Any = False) -> Any:
     return np.sqrt(np.var(x, axis, ddof=ddof, keepdims=keepdims))
 
 
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     of_vectors = (x.ndim if axis is None else np.size(axis)) == 1
     if x.dtype.kind != "f" or ord not in ((None, 1, 2) if of_vectors else (None, "fro")):
         return NotImplemented
@@ -105,7 +105,7 @@ def _prod(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.expand_dims(product, axis) if keepdims else product
 
 
-def _count(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _count(x: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     """The sum of booleans."""
     if x.dtype != bool:
         return NotImplemented

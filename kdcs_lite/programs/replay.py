@@ -102,7 +102,7 @@ class Replay:
         total = self.function(shared, _part(batch, 0, piece))
         for start in range(piece, count, piece):
             terms = leaves(self.function(shared, _part(batch, start, piece)))
-            total = rebuilt(total, map(operator.add, leaves(total), terms))
+            total = rebuilt(total, map(operator.add, leaves(total), terms, strict=True))
         return total
 
     def _replayed(self, shared: Any, batch: Any, piece: int, totals: list[Any] | None) -> Any:

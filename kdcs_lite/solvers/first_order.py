@@ -42,7 +42,7 @@ class Matrix:
     def rmatvec(self, r: np.ndarray) -> np.ndarray:
         return (self._transposed @ r.conj()).conj()
 
-    def columns(self, kept: np.ndarray) -> tuple["Matrix", np.ndarray]:
+    def columns(self, kept: np.ndarray) -> tuple[Matrix, np.ndarray]:
         """A[:, kept], and 1/‖a_j‖² for those columns."""
         part = self.entries[:, kept]
         return Matrix(part), 1 / (abs(part) ** 2).sum(axis=0)

@@ -68,7 +68,7 @@ class Camera:
             raise InputError(f"the gain must be finite and not zero, not {self.gain}")
 
     @classmethod
-    def of(cls, size: int | Size, patterns: Any, *, block: int | None = None) -> "Camera":
+    def of(cls, size: int | Size, patterns: Any, *, block: int | None = None) -> Camera:
         """An ideal camera with your own patterns.
 
         Parameters
@@ -109,7 +109,7 @@ class Camera:
         rows: str | ArrayLike | None = None,
         count: int | None = None,
         **own: Any,
-    ) -> "Camera":
+    ) -> Camera:
         """An ideal camera with the first patterns of a family.
 
         Parameters
@@ -140,7 +140,7 @@ class Camera:
     @classmethod
     def hadamard(
         cls, size: int | Size, rows: str | ArrayLike = "cake-cutting", count: int | None = None
-    ) -> "Camera":
+    ) -> Camera:
         """An ideal camera with the first `count` Hadamard patterns of an order or of `rows`.
 
         Parameters
@@ -166,7 +166,7 @@ class Camera:
         noise: float = 0.0,
         photons: float | None = None,
         seed: int = 0,
-    ) -> "Camera":
+    ) -> Camera:
         """This camera with an error A_u of N(0, σ²) entries: fixed by `seed`, or drifting.
 
         Parameters
@@ -273,7 +273,7 @@ class Camera:
         It is `noise`, in the lab's units, or else this camera's own if that is only Gaussian.
         """
         if noise is not None:
-            checks.at_least(float(np.min(noise)), 0, "the noise")
+            checks.at_least(float(np.asarray(noise).min()), 0, "the noise")
             noise = np.divide(noise, np.abs(self.gain if gain is None else gain))
         elif not (self.noise.drift or self.noise.photon or self.uncertainty):
             noise = self.noise.gaussian or None
@@ -299,7 +299,7 @@ class Camera:
             raise InputError("these patterns read zero for a white scene: pass the gain itself")
         return y.sum(axis=0) @ white / energy
 
-    def has_patterns_of(self, other: "Camera") -> bool:
+    def has_patterns_of(self, other: Camera) -> bool:
         """Whether `other` is meant to show the same patterns."""
         return self.size == other.size and are_equal(self.patterns, other.patterns)
 
@@ -314,7 +314,7 @@ class Camera:
         save_values(path, "calibration", camera=self)
 
     @classmethod
-    def load(cls, path: PathLike) -> "Camera":
+    def load(cls, path: PathLike) -> Camera:
         """Read what `save` wrote.
 
         Parameters

@@ -1,5 +1,7 @@
 """Images from a trained model."""
 
+from __future__ import annotations  # `inspect` could not look up a name imported only for types.
+
 import math
 import warnings
 from collections.abc import Iterator
@@ -34,7 +36,7 @@ LEAD_IF_NOISY, LEAD_IF_FAILED = 2.3, -1.0
 NONE = np.empty(0, int)
 
 
-def expectations_of(model: "Model") -> Expectations:
+def expectations_of(model: Model) -> Expectations:
     """What the model's readings should be like. One that never validated may have any error."""
     mse = 10 ** (-model.training.get("validation_psnr", 0) / 10)
     # An exact update leaves little of its error in the readings; a gradient step leaves much.
@@ -43,7 +45,7 @@ def expectations_of(model: "Model") -> Expectations:
 
 
 def reconstruct_with(
-    model: "Model",
+    model: Model,
     readings: ArrayLike | Readings,
     *,
     gain: ArrayLike | None = None,
@@ -96,7 +98,7 @@ def reading_levels(y: np.ndarray) -> np.ndarray:
     return np.sqrt(np.vecdot(flat, flat) / flat.shape[1])
 
 
-def _blind_to(model: "Model", kept: np.ndarray) -> "Model":
+def _blind_to(model: Model, kept: np.ndarray) -> Model:
     if kept.all():
         return model
     blind = replace(model, sensing=model.sensing.without(~kept))
@@ -104,7 +106,7 @@ def _blind_to(model: "Model", kept: np.ndarray) -> "Model":
     return blind
 
 
-def _screened(model: "Model", y: np.ndarray, groups: Groups) -> tuple[np.ndarray, ...]:
+def _screened(model: Model, y: np.ndarray, groups: Groups) -> tuple[np.ndarray, ...]:
     """The model's estimates, and what `Expectations.screen` makes of them."""
     y = y.astype(np.float32, copy=False)
     if len(groups) == 1 and groups[0][0].all():
@@ -123,7 +125,7 @@ def _screened(model: "Model", y: np.ndarray, groups: Groups) -> tuple[np.ndarray
 
 
 def check_levels(
-    model: "Model", y: np.ndarray, gain_given: bool = False, force: bool = False
+    model: Model, y: np.ndarray, gain_given: bool = False, force: bool = False
 ) -> Fit | None:
     """Refuse readings y (count, channels, m) in other units, and warn of any that are somewhat off.
 
@@ -161,7 +163,7 @@ def check_levels(
 
 
 def _mistakes(
-    model: "Model",
+    model: Model,
     y: np.ndarray,
     kept: np.ndarray,
     suspect: np.ndarray,
@@ -183,7 +185,7 @@ def _mistakes(
 
 
 def _with_better_method(
-    model: "Model",
+    model: Model,
     x: np.ndarray,
     y: np.ndarray,
     groups: Groups,
@@ -212,7 +214,7 @@ def _with_better_method(
 
 
 def _rival(
-    model: "Model", y: np.ndarray, kept: np.ndarray, s: np.ndarray | None
+    model: Model, y: np.ndarray, kept: np.ndarray, s: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """`blend`'s signals for the readings y, and its lead (count,) over the model."""
     A, size = model.camera.operator, model.camera.size

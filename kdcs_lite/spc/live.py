@@ -97,7 +97,7 @@ class Live:
         self._first = self._count = self.frames = 0  # `_blocks` hold values _first to _count.
         self._shown: tuple[Any, Pictures | None] = (None, None)
 
-    def __copy__(self) -> "Live":
+    def __copy__(self) -> Live:
         """A view that goes on from here by itself."""
         twin = object.__new__(Live)
         vars(twin).update(vars(self), _blocks=[*self._blocks])

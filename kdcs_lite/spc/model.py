@@ -146,7 +146,7 @@ class Model:
         save_values(path, "camera model", **fields_of(self))
 
     @classmethod
-    def load(cls, path: PathLike) -> "Model":
+    def load(cls, path: PathLike) -> Model:
         """Read what `save` wrote.
 
         Parameters

@@ -64,7 +64,7 @@ class Readings:
     exposures: Exposures | None = None
     faults: dict[int, Faults] = field(default_factory=dict)
 
-    def first(self, count: int | None) -> "Readings":
+    def first(self, count: int | None) -> Readings:
         """Only the first `count` acquisitions, or all for None."""
         shown, numbers = self.exposures, range(len(self.values))[:count]
         return replace(

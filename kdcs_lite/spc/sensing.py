@@ -56,7 +56,7 @@ class Sensing:
         """The fidelity gradient K_k (A_k x − y), (..., n)."""
         return self.K_k.forward(self.A_k.forward(x) - y)
 
-    def without(self, missing: np.ndarray) -> "Sensing":
+    def without(self, missing: np.ndarray) -> Sensing:
         """The same, ignoring the readings where the boolean `missing` (m,) is true."""
         blind = {name: _ignoring(getattr(self, name), missing) for name in ("K", "K_0", "K_k")}
         return replace(self, **blind)  # type: ignore[arg-type]

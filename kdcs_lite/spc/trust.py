@@ -1,5 +1,7 @@
 """How far to trust a picture, in one figure."""
 
+from __future__ import annotations  # `inspect` could not look up a name imported only for types.
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,7 +25,7 @@ def trust_figure(
     readings: ArrayLike | Readings,
     camera: Camera,
     gain: ArrayLike | None = None,
-) -> "Figure":
+) -> Figure:
     """For each of the first eight pictures: itself, its likely error, and its fit to the readings.
 
     Channels are shown as their mean.

@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from .. import checks
 from ..errors import InputError
 from .distillation import Distillation
 
-T = TypeVar("T")
 
-
-def changed(settings: T, **changes: Any) -> T:
+def changed[T](settings: T, **changes: Any) -> T:
     """A copy of a dataclass with those of the changes that are not None."""
     known = [field.name for field in fields(settings)]  # type: ignore[arg-type]
     for name in changes.keys() - known:

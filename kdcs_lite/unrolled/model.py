@@ -1,7 +1,6 @@
 """A network with its trained weights, and its file."""
 
 import math
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -97,13 +96,13 @@ class Model:
         network = self.network
         return Replay(lambda params, observed: network.estimate(params, **observed))
 
-    def replay_of(self, function: Callable[["Model", Any], Any]) -> Replay:
+    def replay_of(self, function: Callable[[Model, Any], Any]) -> Replay:
         """A replay of `function(model, batch)`, kept for the next call with the same function.
 
         The weights are its constants, laid out once. From then on they are read-only.
         """
         model, replays = vars(self).get("_frozen", (None, {}))
-        if model is None or not all(map(operator.is_, model.params.values(), self.params.values())):
+        if model is None or [*map(id, model.params.values())] != [*map(id, self.params.values())]:
             model, replays = vars(self)["_frozen"] = replace(self, params=dict(self.params)), {}
             for weights in model.params.values():
                 np.asarray(weights).flags.writeable = False
@@ -183,7 +182,7 @@ class Model:
         save_values(path, "model", **fields_of(self))
 
     @classmethod
-    def load(cls, path: PathLike) -> "Model":
+    def load(cls, path: PathLike) -> Model:
         """Read what `save` wrote. Your own network's class must be defined or imported first.
 
         Parameters

@@ -121,7 +121,7 @@ class Simulated(Source):
         return with_fixed_error(self.A, self.sigma, np.random.default_rng([self.seed, 0, 3])), noise
 
     @cached_property
-    def _split(self) -> "Split":
+    def _split(self) -> Split:
         return Split.of(len(np.asarray(self.signals)), self.seed)
 
     def draw(self, count: int, step: int, rng: np.random.Generator) -> Arrays:
@@ -171,7 +171,7 @@ class Recorded(Source):
         vars(self).update(x=x, y=y)
 
     @cached_property
-    def _split(self) -> "Split":
+    def _split(self) -> Split:
         return Split.of(len(self.x), self.seed)
 
     def draw(self, count: int, step: int, rng: np.random.Generator) -> Arrays:
@@ -199,7 +199,7 @@ class Split:
     @classmethod
     def of(
         cls, count: int, seed: int, most: int = MOST_HELD, rng: np.random.Generator | None = None
-    ) -> "Split":
+    ) -> Split:
         """Hold out a random tenth of `count` examples: at least one, and at most `most`."""
         order = (rng or np.random.default_rng([seed, 0, 2])).permutation(count)
         held = max(1, min(count // 10, most))

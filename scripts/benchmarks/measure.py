@@ -12,7 +12,7 @@ Row = tuple[object, ...]
 Table = Iterator[Row]
 Turn = Callable[[], dict[str, float]]  # one measurement: seconds for each call, by job
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+CORES = os.process_cpu_count()
 BENCH_SECONDS = 0.7  # for each timing of a published network
 SETTLING_SECONDS = 0.2  # until an engine's idle threads stop spinning
 

@@ -220,7 +220,7 @@ def latent(path: str) -> Table:
         [torch.tensor(vae.params[f"d{l}.{kind}"].T.copy()) for kind in "wb"] for l in range(3)
     ]
 
-    def generate(z: "torch.Tensor") -> "torch.Tensor":
+    def generate(z: torch.Tensor) -> torch.Tensor:
         for layer in layers[:2]:
             z = functional.relu(functional.linear(z, *layer), inplace=True)
         return torch.sigmoid(functional.linear(z, *layers[2]))
@@ -231,7 +231,7 @@ def latent(path: str) -> Table:
         z = torch.tensor(np.tile(search.starts(), (len(y), 1)), requires_grad=True)
         adam = torch.optim.Adam([z], 0.01, fused=True)
 
-        def objectives() -> "torch.Tensor":
+        def objectives() -> torch.Tensor:
             gap = functional.linear(generate(z), B) - target
             return gap.square().sum(1) + z.square().sum(1)
 

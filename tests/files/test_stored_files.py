@@ -24,7 +24,7 @@ def is_part(old, new):
     if isinstance(old, dict):
         return all(key in new and is_part(part, new[key]) for key, part in old.items())
     if isinstance(old, list):
-        return len(old) == len(new) and all(map(is_part, old, new))
+        return len(old) == len(new) and all(map(is_part, old, new, strict=True))
     return old == new
 
 

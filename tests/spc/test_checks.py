@@ -30,8 +30,9 @@ SCENE = landscape(0)
 
 
 def pairs(x, camera=CAMERA):
-    y = camera.patterns.forward(x.ravel().astype(float))
-    return np.ravel([x.sum() + y, x.sum() - y], "F") / 2
+    y, total = camera.patterns.forward(x.ravel().astype(float)), x.sum(dtype=float)
+    light = np.ravel([total + y, total - y], "F") / 2
+    return np.where(abs(light) < 1e-12 * abs(total), 0, light)  # All off is exactly dark.
 
 
 def psnr(x, truth):
@@ -195,9 +196,10 @@ class TestModels:
     camera = spc.Camera.hadamard(16, count=128)
 
     @pytest.fixture(scope="class")
-    def model(self, digits):
+    @classmethod
+    def model(cls, digits):
         small = replace(spc.PRESETS["fast"], architecture=spc.Architecture(4, 3, 8, "exact"))
-        return spc.train(digits[:1800], self.camera, preset=small, steps=150)
+        return spc.train(digits[:1800], cls.camera, preset=small, steps=150)
 
     def test_its_own_readings_pass(self, model, digits):
         y = self.camera.read(digits[1800:])

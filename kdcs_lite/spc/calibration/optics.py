@@ -91,7 +91,7 @@ class Optics:
             found["gain_spread"] = float(self.g.std())
         return found
 
-    def normalised(self, lit: np.ndarray) -> "Optics":
+    def normalised(self, lit: np.ndarray) -> Optics:
         """The same with all scale in γ: e's peak over `lit` (n,), k's sum and g's median are 1."""
         optics = self
         for name, scale_of in (("e", lambda e: e[lit].max()), ("k", np.sum), ("g", np.median)):

@@ -53,7 +53,7 @@ class Pictures(np.ndarray):
         fit: Fit,
         error: np.ndarray | None = None,
         faults: Mapping[int, Faults] = faults,
-    ) -> "Pictures":
+    ) -> Pictures:
         """A view of `images` with this fit."""
         pictures = images.view(cls)
         pictures.fit, pictures.error, pictures.faults = fit, error, faults

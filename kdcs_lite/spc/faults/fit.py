@@ -102,7 +102,9 @@ class _Parameters:
         elif likelihood.N == 1 and not likelihood.shown.all_on.size:  # For masks it is a gain.
             self.shapes["offset"] = T[1:SLOW]
         ends = np.cumsum([len(shape) for shape in self.shapes.values()])
-        self.parts = dict(zip(self.shapes, map(slice, [0, *ends], ends), strict=False))
+        self.parts = dict(
+            zip(self.shapes, map(slice, [0, *ends[:-1]], ends, strict=True), strict=True)
+        )
         self.count = ends[-1]
 
     def faults(self, theta: np.ndarray) -> Faults:

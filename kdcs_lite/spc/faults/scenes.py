@@ -29,7 +29,7 @@ MOST_DEGREE = 32
 UNEVEN = 0.8  # the spread of the readings' leverages, over their mean, that marks graded patterns
 SIMILAR = 0.3  # the correlation of successive readings that marks a scan
 
-_latest: "WeakKeyDictionary[Operator, tuple[object, Scenes | None]]" = WeakKeyDictionary()
+_latest: WeakKeyDictionary[Operator, tuple[object, Scenes | None]] = WeakKeyDictionary()
 
 
 def curves(count: int, degree: int) -> np.ndarray:
@@ -42,7 +42,7 @@ def is_timed(camera: Camera) -> bool:
     return bool({"gains", "dense"} & set(camera.findings.get("errors", ())))
 
 
-def scenes_of(camera: Camera, kept: np.ndarray) -> "Scenes | None":
+def scenes_of(camera: Camera, kept: np.ndarray) -> Scenes | None:
     """The `Scenes` of the camera's `kept` (m,) readings, or None if they are too few."""
     A, key = camera.operator if is_timed(camera) else camera.patterns, (camera.size, kept.tobytes())
     latest = _latest.get(A)

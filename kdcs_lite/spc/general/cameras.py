@@ -53,7 +53,7 @@ def random_camera(side: int, rng: Rng) -> dict[str, np.ndarray]:
     else:
         U = V = _basis("cosine" if family == "scrambled" else family, side)
     if family in ("blocks", "scrambled"):
-        S = rng.choice([-1.0, 1.0], S.shape)
+        S *= rng.choice([-1.0, 1.0], S.shape)
     elif family != "pixels":
         rank = _order(side, rng) + 1e-3 * rank
     count = min(round(ratio * side**2), side**2)

@@ -28,7 +28,7 @@ def _field(side: int, scale: float, rng: Rng) -> np.ndarray:
 def _shrunk(fine: np.ndarray, side: int, rng: Rng) -> np.ndarray:
     """As a camera samples a scene: at points, over whole pixels, or through a soft lens."""
     way = rng.choice([Image.Resampling.NEAREST, Image.Resampling.BOX, Image.Resampling.HAMMING])
-    picture = np.asarray(Image.fromarray(fine.astype(np.float32)).resize((side, side), way))
+    picture = np.asarray(Image.fromarray(fine.astype(np.float32)).resize((side, side), int(way)))
     return ndimage.gaussian_filter(picture, rng.uniform(0.4, 1.2) * (rng.random() < 0.3))
 
 

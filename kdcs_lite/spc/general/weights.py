@@ -45,7 +45,7 @@ class GeneralModel:
         save_values(path, "general model", sizes=sizes, params=halves, training=self.training)
 
     @classmethod
-    def load(cls, path: PathLike) -> "GeneralModel":
+    def load(cls, path: PathLike) -> GeneralModel:
         """Read what `save` wrote.
 
         Parameters
