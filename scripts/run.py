@@ -27,7 +27,9 @@ if __name__ == "__main__":
         print(f"installing kdcs_lite{extra} into {ENVIRONMENT}", file=sys.stderr)
         if not any(ENVIRONMENT.glob(f"installed{VERSION}*")):
             base = shutil.which(f"python{VERSION}") or sys.executable
-            subprocess.run([base, "-m", "venv", "--clear", ENVIRONMENT], check=True)
+            # Only an environment that this script made, for another Python, is emptied.
+            clear = ["--clear"] * any(ENVIRONMENT.glob("installed*"))
+            subprocess.run([base, "-m", "venv", *clear, ENVIRONMENT], cwd=ROOT, check=True)
         install = [PYTHON, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}{extra}"]
         if status := subprocess.call(install):
             sys.exit(status)
