@@ -141,14 +141,10 @@ def under_torch(
         return run
 
     networks = [Network(torch.channels_last), Network(torch.contiguous_format)]
-    if compiled:
+    if compiled or not train:  # Only compiling freezes the weights in their fastest layout.
         options = {"cpp_wrapper": True, "freezing": not train}
         yield job(torch.compile(networks[0].train(train), options=options), CORES)
-        return
-    if not train:
-        traced = [torch.jit.trace(network.eval(), y) for network in networks]
-        networks += [torch.jit.freeze(traced[0]), torch.jit.optimize_for_inference(traced[1])]
-    for network, threads in product(networks, {1, CORES}):
+    for network, threads in product([] if compiled else networks, {1, CORES}):
         yield job(network, threads)
 
 
