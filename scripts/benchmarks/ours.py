@@ -46,7 +46,9 @@ def _trained(preset: str, seed: int = 0) -> tuple[spc.Model, np.ndarray, np.ndar
 def inference(preset: str, batch: int) -> Turn:
     model, _, readings = _trained(preset)
     y = np.resize(readings, (batch, 256))
-    return lambda: {"infer": mean_seconds(lambda: model.reconstruct(y))}
+    # After so few steps the paper's network loses to `blend`, which would run in its place.
+    force = preset == "paper"
+    return lambda: {"infer": mean_seconds(lambda: model.reconstruct(y, force=force))}
 
 
 def blocks(readings: int, count: int, method: str) -> Turn:

@@ -187,6 +187,7 @@ def _race(A: Any, truth: np.ndarray, share: float) -> Row:
     def spectral(memory: int, op: Any) -> None:
         never = dict.fromkeys(("opt_tol", "bp_tol", "ls_tol"), 0.0) | {"n_prev_vals": memory}
         tau = our_size if share else 0
+        op.imag = np.zeros(())  # spgl1 needs `np.isreal(op)` to be NumPy's boolean.
         spgl1.spgl1(op, y, tau, iter_lim=10**6, iscomplex=y.dtype.kind == "c", **never)
 
     def fista(step: float, op: Any) -> None:
