@@ -13,6 +13,12 @@ def _inner(a: complex, b: complex) -> float:
     return (a.conjugate() * b).real
 
 
+@inlined
+def _is_idle(a: complex) -> bool:
+    """Whether it is a complex 0, as most entries are. Real loops run faster with no such branch."""
+    return isinstance(a, complex) and a == 0
+
+
 @kernel
 def propose(
     step: np.ndarray,
@@ -29,7 +35,11 @@ def propose(
     """step = x⁺ − x. It returns ‖x⁺ − z‖² and ⟨x⁺ − z, x⁺ − x⟩, each entry's term over p_j."""
     moved = along = 0.0
     for j in range(len(x)):
-        v = x[j] + beta * d[j] + t * p[j] * (g[j] - beta * h[j])
+        pull = g[j] - beta * h[j]
+        if _is_idle(x[j]) and d[j] == 0 and _inner(pull, pull) <= mu * mu:
+            step[j] = 0
+            continue
+        v = x[j] + beta * d[j] + t * p[j] * pull
         size = np.sqrt(_inner(v, v)) if signed else v.real
         kept = size - t * p[j] * mu
         step[j] = v * (kept / size if kept > 0 else 0.0) - x[j]
@@ -46,6 +56,7 @@ def advance(x: np.ndarray, d: np.ndarray, g: np.ndarray, h: np.ndarray) -> tuple
     for j in range(len(x)):
         x[j] += d[j]
         g[j] -= h[j]
-        size += np.sqrt(_inner(x[j], x[j]))
-        aligned += _inner(x[j], g[j])
+        if not _is_idle(x[j]):
+            size += np.sqrt(_inner(x[j], x[j]))
+            aligned += _inner(x[j], g[j])
     return size, aligned
