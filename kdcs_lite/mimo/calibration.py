@@ -149,10 +149,8 @@ def _choose(ideal: Radio, data: Vectors, fold: np.ndarray) -> tuple[Radio, str, 
         z = _points(data.constellation)  # A lopsided constellation would pass for IQ imbalance.
         if abs(z.mean()) + abs(np.mean(z**2)) * (data.constellation.axes - 1) < 0.02:
             radios = fitted(radios, 0, gaussian=True)
-        tried["gaussian"], radios = (
-            scores(radios, gaussian=True),
-            [*map(_turned, radios, trains, strict=True)],
-        )
+        tried["gaussian"] = scores(radios, gaussian=True)
+        radios = [*map(_turned, radios, trains, strict=True)]
     for name, reach in reaches.items():
         radios = fitted(radios, reach)
         tried[name] = scores(radios)

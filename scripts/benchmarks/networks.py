@@ -37,12 +37,14 @@ def _ours(options: Namespace, setup: str, *arguments: object) -> list[Side]:
     return sides
 
 
-def _camera_peers(options: Namespace, engines: Sequence[str], *arguments: object) -> list[Side]:
-    sides = []
+def _camera_peers(
+    options: Namespace, engines: Sequence[str], preset: str, batch: int, train: bool
+) -> list[Side]:
+    sides, arguments = [], (preset, batch, train)
     for engine in (engine for engine in engines if engine in options.peers):
         label, needs = ENGINES[engine]
         sides.append(Side(label, "peers.camera:side", (engine, *arguments), needs))
-        if engine == "torch" and options.compile:
+        if engine == "torch" and train and options.compile:  # Its inference is always compiled.
             compiled = (engine, *arguments, True)
             sides.append(replace(sides[-1], label="PyTorch, compiled", arguments=compiled))
     return sides

@@ -101,11 +101,10 @@ class _Parameters:
             self.shapes |= {"arms": sign[None] / 2, "offset": sign * T[:SLOW]}
         elif likelihood.N == 1 and not likelihood.shown.all_on.size:  # For masks it is a gain.
             self.shapes["offset"] = T[1:SLOW]
-        ends = np.cumsum([len(shape) for shape in self.shapes.values()])
-        self.parts = dict(
-            zip(self.shapes, map(slice, [0, *ends[:-1]], ends, strict=True), strict=True)
-        )
-        self.count = ends[-1]
+        self.parts, self.count = dict[str, slice](), 0
+        for name, shape in self.shapes.items():
+            self.parts[name] = slice(self.count, self.count + len(shape))
+            self.count += len(shape)
 
     def faults(self, theta: np.ndarray) -> Faults:
         curve = {name: theta[own] @ self.shapes[name] for name, own in self.parts.items()}
